@@ -1,0 +1,3 @@
+from triagate.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""HTTP, translated to and from cases. No decision is made here."""

@@ -1,0 +1,87 @@
+"""The front door: checks the key before any body is read, then routes, and counts."""
+
+import time
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.types import Message, Receive, Scope, Send
+
+from triagate.api import keys, predict, reviews, status
+from triagate.api.problems import problem
+from triagate.auth import Caller
+from triagate.errors import Unauthenticated
+from triagate.serving.service import Service
+
+_PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json"}
+_STATIC = "/docs/static"
+_MAX_JSON_BYTES = 2**16
+
+
+class App:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._predict = predict.Predict(service)
+        self._routes = _routes(service)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, path, sent = time.perf_counter(), scope["path"], 0
+
+        async def send_noting_status(message: Message) -> None:
+            nonlocal sent
+            sent = message.get("status", sent)
+            await send(message)
+
+        try:
+            if path == "/predict":
+                headers = dict(scope["headers"])
+                caller = await self._identify(headers)
+                if scope["method"] != "POST":
+                    raise HTTPException(405, headers={"Allow": "POST"})
+                await self._predict(caller, headers, scope, receive, send_noting_status)
+            else:
+                if path not in _PUBLIC and not path.startswith(_STATIC + "/"):
+                    scope["caller"] = await self._identify(dict(scope["headers"]))
+                await self._routes(scope, receive, send_noting_status)
+        except Exception as error:
+            if not sent:
+                await problem(error)(scope, receive, send_noting_status)
+        route = path if path == "/predict" else getattr(scope.get("route"), "path", "other")
+        self._service.metrics.request(route, sent, time.perf_counter() - began)
+
+    async def _identify(self, headers: dict[bytes, bytes]) -> Caller:
+        scheme, _, key = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+        if scheme.lower() != "bearer" or not key:
+            raise Unauthenticated("Send the header `Authorization: Bearer KEY`.")
+        return await self._service.keys.identify(key.strip())
+
+
+def _routes(service: Service) -> FastAPI:
+    async def handle(_: Request, error: Exception) -> Response:
+        return problem(error)
+
+    app: FastAPI = FastAPIOffline(
+        title="Triagate",
+        version=version("triagate"),
+        static_url=_STATIC,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        max_body_size=_MAX_JSON_BYTES,
+        strict_content_type=False,  # no cookie is trusted, and `curl -d` should work
+        exception_handlers=dict.fromkeys(
+            [Exception, HTTPException, RequestValidationError], handle
+        ),
+    )
+    app.state.service = service
+    for module in (reviews, keys, status):
+        app.include_router(module.router)
+    describe = app.openapi
+
+    def describe_with_predict() -> dict[str, object]:
+        document = describe()
+        return document | {"paths": {"/predict": {"post": predict.OPENAPI}, **document["paths"]}}
+
+    app.openapi = describe_with_predict  # type: ignore[method-assign]
+    return app

@@ -1,0 +1,63 @@
+"""Looking at cases, and working the queue."""
+
+import asyncio
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel
+
+from triagate.api.common import Party, Reviewer, Running, reply
+from triagate.api.views import case_view, check_access, moment
+from triagate.errors import NotFound
+from triagate.inputs.kept import show
+from triagate.tasks import task_for
+
+router = APIRouter()
+
+
+class VerdictBody(BaseModel):
+    lease: str
+    label: str
+
+
+@router.get("/cases/{case_id}")
+async def get_case(case_id: str, caller: Party, service: Running) -> Response:
+    """A case, its state and its verdict. A reviewer sees the model's answer only after that."""
+    return reply(case_view(await service.ledger.get(case_id), caller))
+
+
+@router.get("/cases/{case_id}/input")
+async def get_input(case_id: str, caller: Party, service: Running) -> Response:
+    """The decoded input of a queued case: a PNG image, or a JSON row."""
+    case = await service.ledger.get(case_id)
+    check_access(case, caller)
+    if case.blob is None:
+        raise NotFound("Inputs are kept only for cases that go to a reader.", "input_not_kept")
+    spec = await service.ledger.spec(case.result.model)
+    kept = await service.ledger.blobs.get(case.blob)
+    content, media_type = await asyncio.to_thread(show, kept, spec.input)
+    return Response(content, media_type=media_type, headers={"Cache-Control": "no-store"})
+
+
+@router.post("/reviews/claim", responses={204: {"description": "No case is waiting"}})
+async def claim(caller: Reviewer, service: Running) -> Response:
+    """Lease the case that has waited longest."""
+    case = await service.queue.claim(caller.name)
+    if case is None or case.lease is None:
+        return Response(status_code=204)
+    return reply(
+        {
+            "case_id": case.id,
+            "lease": case.lease.token,
+            "expires_at": moment(case.lease.expires_at),
+            "model": case.result.model,
+            "input": f"/cases/{case.id}/input",
+            **task_for(await service.ledger.spec(case.result.model)).question(),
+        }
+    )
+
+
+@router.post("/reviews/{case_id}/verdict", responses={409: {"description": "The lease was lost"}})
+async def verdict(case_id: str, body: VerdictBody, caller: Reviewer, service: Running) -> Response:
+    """Settle a claimed case. Sending the same verdict again is harmless."""
+    case = await service.queue.settle(case_id, caller.name, body.lease, body.model_dump())
+    return reply(case_view(case, caller))

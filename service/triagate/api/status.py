@@ -1,0 +1,57 @@
+"""How the service is doing."""
+
+import math
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from triagate.api.common import Anyone, Monitor, Running, reply
+from triagate.errors import Unavailable
+
+router = APIRouter()
+
+
+@router.get("/healthz")
+async def alive() -> Response:
+    """200 while the process runs."""
+    return reply({"status": "ok"})
+
+
+@router.get("/readyz", responses={503: {"description": "The store or every worker is down"}})
+async def ready(service: Running) -> Response:
+    """200 while a case could be decided and stored."""
+    await service.queue.depth()
+    if not service.pool.alive:
+        raise Unavailable("No worker is running.", "no_worker")
+    devices = {loaded.device for loaded in service.pool.models.values()}
+    return reply({"status": "ready", "device": ", ".join(sorted(devices))})
+
+
+@router.get("/models")
+async def models(_: Anyone, service: Running) -> Response:
+    """Each served model, where it runs, and its certificate."""
+    listing = []
+    for name, bundle in service.bundles.items():
+        loaded, spec = service.pool.models[name], bundle.manifest.spec
+        listing.append(
+            {
+                "name": name,
+                "version": bundle.version,
+                "device": loaded.device,
+                "certified": not loaded.fault,
+                "not_certified_because": loaded.fault,
+                "certificate": bundle.manifest.certificate.model_dump(),
+                **spec.model_dump(include={"task", "classes", "input", "uncertainty", "policy"}),
+            }
+        )
+    return reply(listing)
+
+
+@router.get("/metrics")
+async def metrics(_: Monitor, service: Running) -> Response:
+    """Prometheus text format."""
+    try:
+        service.metrics.queue_depth.set(await service.queue.depth())
+    except Unavailable:
+        service.metrics.queue_depth.set(math.nan)
+    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

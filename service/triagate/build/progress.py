@@ -1,0 +1,16 @@
+"""How `build` tells of its work."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+class Progress:
+    """Silent. The command line has a subclass that prints."""
+
+    def say(self, text: str) -> None:
+        pass
+
+    def track(self, items: Sequence[Item], title: str) -> Iterable[Item]:
+        return items

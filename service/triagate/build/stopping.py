@@ -1,0 +1,66 @@
+"""Choosing the ladder: the fewest passes that keep the full run's answers on the tuning split."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from triagate.arrays import Flags, Floats
+from triagate.bundle import Stage
+
+# Two passes are the fewest that can disagree.
+_RUNGS = (2, 3, 4, 6, 10, 25, 60)
+# The share of tuning cases whose answer or decision stopping may change.
+_HARM_ALLOWED = 0.002
+# Fewer tuning cases than this cannot show that stopping is harmless.
+_MIN_CASES = 200
+# What a further launch costs, in passes.
+_STAGE_COST = 0.5
+
+
+@dataclass(frozen=True)
+class Rung:
+    """The tuning cases after `passes`."""
+
+    passes: int
+    scores: Floats  # infinite where the passes disagree
+    differs: Flags  # from the answer of the full run
+
+
+def candidate_passes(total: int) -> list[int]:
+    return [passes for passes in _RUNGS if passes < total] + [total]
+
+
+def choose_ladder(rungs: list[Rung], scores: Floats, threshold: float) -> list[Stage]:
+    """`scores` are the full run's, and `threshold` the one that will likely be certified.
+
+    Only cases that look acceptable stop early, so a reader gets the benefit of every pass.
+    """
+    *early, last = rungs
+    if len(scores) < _MIN_CASES:
+        return [Stage(passes=last.passes)]
+    ladders = [
+        _fit(chosen, last.passes, scores, threshold)
+        for count in range(3)
+        for chosen in itertools.combinations(early, count)
+    ]
+    return min(ladders, key=lambda fitted: fitted[0])[1]
+
+
+def _fit(
+    rungs: tuple[Rung, ...], total: int, full_scores: Floats, threshold: float
+) -> tuple[float, list[Stage]]:
+    """The mean cost, and the stages, when each rung stops all the cases that it safely can."""
+    allowed = int(_HARM_ALLOWED * len(full_scores)) // max(len(rungs), 1)
+    going = np.ones(len(full_scores), dtype=bool)
+    cost, done, stages = 0.0, 0, []
+    for rung in rungs:
+        harmed = np.sort(rung.scores[going & (rung.differs | (full_scores > threshold))])
+        first_excess = harmed[allowed] if len(harmed) > allowed else np.inf
+        safe = going & (rung.scores < first_excess) & (rung.scores <= threshold)
+        if not safe.any():
+            continue
+        stages.append(Stage(passes=rung.passes, stop=float(rung.scores[safe].max())))
+        cost += going.mean() * (rung.passes - done + _STAGE_COST)
+        going, done = going & ~safe, rung.passes
+    return cost + going.mean() * (total - done + _STAGE_COST), [*stages, Stage(passes=total)]

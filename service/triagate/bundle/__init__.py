@@ -1,0 +1,6 @@
+"""A bundle: an immutable folder with a compiled model, its settings and its certificate."""
+
+from triagate.bundle.folder import Bundle, open_bundle, seal
+from triagate.bundle.manifest import Bound, Certificate, Guard, Manifest, Stage
+
+__all__ = ["Bound", "Bundle", "Certificate", "Guard", "Manifest", "Stage", "open_bundle", "seal"]

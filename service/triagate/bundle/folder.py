@@ -1,0 +1,61 @@
+"""Sealing a bundle's folder, and opening it whole."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from triagate.bundle.manifest import FORMAT, Manifest
+from triagate.errors import SetupError
+from triagate.stats.guard import Gaussian
+
+MANIFEST = "bundle.json"
+_GUARD = "guard.npz"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    version: str  # a hash of the manifest, which holds the hash of every other file
+    manifest: Manifest
+
+    @property
+    def name(self) -> str:
+        return self.manifest.spec.name
+
+    def gaussian(self) -> Gaussian:
+        with np.load(self.path / _GUARD) as arrays:
+            return Gaussian(**arrays)
+
+
+def seal(folder: Path, manifest: Manifest, gaussian: Gaussian) -> None:
+    np.savez(folder / _GUARD, **vars(gaussian))
+    files = {file.name: _digest(file) for file in sorted(folder.iterdir())}
+    sealed = manifest.model_copy(update={"files": files})
+    (folder / MANIFEST).write_text(sealed.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def open_bundle(path: Path) -> Bundle:
+    try:
+        fields = json.loads((path / MANIFEST).read_bytes())
+        if fields["format"] > FORMAT:
+            raise SetupError(f"{path} was built by a newer Triagate. Upgrade to serve it.")
+        manifest = Manifest.model_validate(fields)
+    except OSError:
+        raise SetupError(f"{path} is not a bundle. `triagate build` makes one.") from None
+    except (ValidationError, ValueError, KeyError, TypeError):
+        raise SetupError(f"{path / MANIFEST} is damaged. Copy or build the bundle again.") from None
+    for name, digest in manifest.files.items():
+        if not (path / name).is_file() or _digest(path / name) != digest:
+            raise SetupError(f"{path / name} is missing or changed since the bundle was built.")
+    # Of the values and not the bytes, so that a change of line endings is no new version.
+    version = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]
+    return Bundle(path, version, manifest)
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,158 @@
+"""A case and its state machine. Pure: the time and every random value are arguments.
+
+accepted                          answered by the model, and not audited
+queued -> claimed -> reviewed     deferred, or accepted and drawn for audit
+"""
+
+import hmac
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from triagate.errors import Conflict
+
+FORMAT = 1
+QUEUE = "queue"
+
+Decision = Literal["accept", "review"]
+State = Literal["accepted", "queued", "claimed", "reviewed"]
+
+
+class ModelId(Struct, frozen=True):
+    name: str
+    version: str
+
+
+class Uncertainty(Struct, frozen=True):
+    """None where the method cannot measure that part."""
+
+    total: float | None
+    aleatoric: float | None
+    epistemic: float | None
+
+
+class Result(Struct, frozen=True):
+    """What the pipeline says of one input."""
+
+    model: ModelId
+    decision: Decision
+    reasons: list[str]
+    prediction: dict[str, Any] | None
+    uncertainty: Uncertainty
+    passes: int
+    score: float | None
+    distance: float | None
+
+    def answer(self) -> dict[str, Any]:
+        """The part that callers get."""
+        return {
+            "model": self.model,
+            "decision": self.decision,
+            "reasons": self.reasons,
+            "prediction": self.prediction,
+            "uncertainty": self.uncertainty,
+            "passes": self.passes,
+        }
+
+
+class Lease(Struct, frozen=True):
+    token: str
+    reviewer: str
+    expires_at: float
+
+
+class Verdict(Struct, frozen=True):
+    answer: dict[str, Any]
+    reviewer: str
+    at: float
+
+
+class Case(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    id: str
+    caller: str
+    created_at: float
+    digest: str
+    result: Result
+    audit: bool
+    audit_rate: float
+    blob: str | None
+    lease: Lease | None = None
+    verdict: Verdict | None = None
+
+    @property
+    def needs_reader(self) -> bool:
+        return self.verdict is None and (self.audit or self.result.decision == "review")
+
+    def state(self, now: float) -> State:
+        if not self.needs_reader:
+            return "reviewed" if self.verdict else "accepted"
+        return "claimed" if self.lease and now < self.lease.expires_at else "queued"
+
+
+class Entry(NamedTuple):
+    """A place in a sorted index. A lease skips it until the time `held_until`."""
+
+    name: str  # of the index
+    member: str
+    score: float
+    held_until: float = 0.0
+
+
+Event = dict[str, Any]
+Step = tuple[Case, Event]
+
+
+def entries(case: Case) -> list[Entry]:
+    if not case.needs_reader:
+        return []
+    return [Entry(QUEUE, case.id, case.created_at, case.lease.expires_at if case.lease else 0.0)]
+
+
+def opened(case: Case) -> Event:
+    result = case.result
+    return _event(
+        "case.opened",
+        case,
+        case.created_at,
+        case.caller,
+        audit=case.audit,
+        audit_rate=case.audit_rate,
+        **{name: getattr(result, name) for name in result.__struct_fields__ if name != "model"},
+    )
+
+
+def claim(case: Case, lease: Lease, now: float) -> Step:
+    if case.state(now) != "queued":
+        raise Conflict("This case is not waiting for a reader.", "not_queued")
+    event = _event("case.claimed", case, now, lease.reviewer, expires_at=lease.expires_at)
+    return replace(case, lease=lease), event
+
+
+def settle(case: Case, token: str, verdict: Verdict) -> Step | None:
+    """Record a verdict. None when this repeats the stored one, as a retry does."""
+    lease = case.lease
+    holder = (
+        lease is not None
+        and lease.reviewer == verdict.reviewer
+        and hmac.compare_digest(lease.token.encode(), token.encode())
+    )
+    if case.verdict:
+        if holder and case.verdict.answer == verdict.answer:
+            return None
+        raise Conflict("This case already has a verdict.", "already_reviewed")
+    if not holder or case.state(verdict.at) != "claimed":
+        raise Conflict("This lease has expired or is not yours. Claim again.", "lease_lost")
+    event = _event("case.reviewed", case, verdict.at, verdict.reviewer, verdict=verdict.answer)
+    return replace(case, verdict=verdict), event
+
+
+def _event(kind: str, case: Case, at: float, actor: str, **facts: Any) -> Event:
+    about = {"case_id": case.id, "model": case.result.model}
+    return {"format": FORMAT, "type": kind, "at": at, "actor": actor, **about, **facts}
+
+
+encode = msgspec.json.Encoder().encode
+decode = msgspec.json.Decoder(Case).decode

@@ -1,0 +1,17 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+from triagate.runtime.device import Device
+
+DeviceOption = Annotated[
+    Device, typer.Option(envvar="TRIAGATE_DEVICE", help="auto uses CUDA where it works.")
+]
+SplitOption = Annotated[
+    str | None, typer.Option(help="The part of a MedMNIST-style .npz file, such as val.")
+]
+PortOption = Annotated[
+    int, typer.Option(envvar="TRIAGATE_PORT", min=0, max=65535, help="0 picks a free port.")
+]

@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from triagate.cli.options import DeviceOption, PortOption
+from triagate.serving.settings import Settings
+
+
+def _option(name: str, text: str, **limits: Any) -> Any:
+    return typer.Option(envvar=f"TRIAGATE_{name}", help=text, **limits)
+
+
+def serve(
+    bundles: Annotated[
+        list[Path], typer.Argument(envvar="TRIAGATE_BUNDLES", help="Made by `triagate build`.")
+    ],
+    host: Annotated[str, _option("HOST", "The address to listen on.")] = Settings.host,
+    port: PortOption = Settings.port,
+    state: Annotated[
+        Path, _option("STATE", "Holds queued inputs and, without Redis, the cases.")
+    ] = Settings.state,
+    redis_url: Annotated[str | None, _option("REDIS_URL", "Keep cases in this Redis.")] = None,
+    device: DeviceOption = Settings.device,
+    workers: Annotated[
+        int | None, _option("WORKERS", "Default: one per GPU, or else per core.", min=1)
+    ] = None,
+    lease_seconds: Annotated[
+        float, _option("LEASE_SECONDS", "How long a reader holds a claimed case.", min=0.1)
+    ] = Settings.lease_seconds,
+    max_upload_mib: Annotated[
+        int, _option("MAX_UPLOAD_MIB", "Larger uploads get 413.", min=1)
+    ] = Settings.max_upload_mib,
+) -> None:
+    """Serve bundles over HTTP. The admin key is TRIAGATE_ADMIN_KEY, or is made on first start."""
+    from triagate.api.server import serve
+
+    serve(
+        Settings(
+            bundles, host, port, state, redis_url, device, workers, lease_seconds, max_upload_mib
+        )
+    )

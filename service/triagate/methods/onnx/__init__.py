@@ -1,0 +1,1 @@
+"""Rewriting an ONNX graph as a trunk, and a head that takes its randomness as input."""

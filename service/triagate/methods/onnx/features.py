@@ -1,0 +1,42 @@
+"""Finding the last hidden features: what the last layer with weights reads."""
+
+import math
+
+from onnx import NodeProto
+
+from triagate.methods.onnx.graph import Graph, sources
+
+_LINEAR = ("Gemm", "MatMul")
+_CONVOLUTION = ("Conv", "ConvTranspose")
+
+
+def last_layer(graph: Graph, output: str) -> NodeProto | None:
+    varying = graph.downstream(["input"], [output])
+    for node in reversed(graph.nodes([output])):
+        weighted = node.op_type in _LINEAR + _CONVOLUTION
+        if weighted and [name in varying for name in sources(node)[:2]] == [True, False]:
+            return node
+    return None
+
+
+def hidden_tensor(graph: Graph, output: str) -> tuple[str, int]:
+    """The tensor, taken before any dropout on it, and its axis that runs over features."""
+    layer = last_layer(graph, output)
+    if layer is None:
+        return output, -1
+    name = layer.input[0]
+    while name in graph.makers and graph.makers[name].op_type in ("Dropout", "Identity"):
+        name = graph.makers[name].input[0]
+    return name, 1 if layer.op_type in _CONVOLUTION else -1
+
+
+def pooled(graph: Graph, name: str, shape: tuple[int, ...], axis: int, rows: int) -> str:
+    """Add the mean over positions or tokens of a tensor that has `shape` at batch size `rows`."""
+    width = shape[axis]
+    positions = math.prod(shape) // (width * rows)
+    if positions > 1 and axis == 1:
+        name = graph.add("GlobalAveragePool", name)
+    elif positions > 1:
+        tokens = graph.add("Reshape", name, [-1, positions, width])
+        name = graph.add("GlobalAveragePool", graph.add("Transpose", tokens, perm=[0, 2, 1]))
+    return graph.add("Reshape", name, [-1, width if positions else 1])

@@ -1,0 +1,110 @@
+"""Opening the user's ONNX file, and checking it against model.toml."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+from onnx import GraphProto, TensorProto, ValueInfoProto
+
+from triagate.errors import SetupError
+from triagate.methods.onnx.graph import Graph, attribute
+from triagate.spec import Spec
+
+_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
+_PREFIX = "model/"  # keeps the user's tensor names apart from ours
+
+
+@dataclass(frozen=True)
+class Source:
+    """The user's graph, reading float32 from the tensor `entry`."""
+
+    graph: Graph
+    entry: str
+    output: str
+    batch: int | None  # None when the batch axis is dynamic
+
+
+def read_model(path: Path, spec: Spec) -> Source:
+    model = _load(path)
+    _rename(model.graph)
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    inputs = [value for value in model.graph.input if value.name not in constants]
+    if len(inputs) != 1:
+        raise SetupError(f"{path.name} takes {len(inputs)} inputs, and must take one.")
+    batch = _check_input(inputs[0], spec, path.name)
+    for node in model.graph.node:
+        if node.op_type == "BatchNormalization":
+            _freeze(node)
+    makers = {name: node for node in model.graph.node for name in node.output if name}
+    graph = Graph(makers, constants, list(model.opset_import), max(model.ir_version, 4))
+    graph.add("Cast", "entry", name=inputs[0].name, to=inputs[0].type.tensor_type.elem_type)
+    graph.add("Identity", "input", name="entry")
+    return Source(graph, "entry", _choose_output(model.graph, spec, path.name), batch)
+
+
+def _load(path: Path) -> onnx.ModelProto:
+    if not path.is_file():
+        raise SetupError(f"{path} does not exist. model.files are relative to model.toml.")
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except Exception:
+        model = onnx.ModelProto()
+    if not model.graph.node:
+        raise SetupError(f"{path.name} is not an ONNX model, or is cut short.")
+    try:
+        onnx.load_external_data_for_model(model, str(path.parent))
+    except Exception as error:
+        raise SetupError(
+            f"{path.name} keeps its weights in a second file, which must be beside it: {error}"
+        ) from None
+    return onnx.inliner.inline_local_functions(model) if model.functions else model
+
+
+def _rename(graph: GraphProto) -> None:
+    """Prefix every name, and drop the exporter's notes, which hold the user's paths and code."""
+    for value in (*graph.input, *graph.output, *graph.initializer):
+        value.name = _PREFIX + value.name
+        del value.metadata_props[:]
+    del graph.value_info[:]
+    for node in graph.node:
+        node.input[:] = [name and _PREFIX + name for name in node.input]
+        node.output[:] = [name and _PREFIX + name for name in node.output]
+        node.doc_string = ""
+        del node.metadata_props[:]
+        for item in node.attribute:
+            if item.HasField("g"):
+                _rename(item.g)
+
+
+def _check_input(value: ValueInfoProto, spec: Spec, file: str) -> int | None:
+    tensor = value.type.tensor_type
+    if tensor.elem_type not in _FLOATS:
+        kind = TensorProto.DataType.Name(tensor.elem_type).lower()
+        raise SetupError(f"{file} takes {kind} values, and must take floats.")
+    sizes = [max(dim.dim_value, 0) or None for dim in tensor.shape.dim]
+    if not sizes:
+        return None
+    wanted = spec.input.shape
+    if len(sizes) != len(wanted) + 1 or any(
+        size not in (None, want) for size, want in zip(sizes[1:], wanted, strict=True)
+    ):
+        takes = " x ".join(["N", *(str(size or "any") for size in sizes[1:])])
+        gives = " x ".join(map(str, ("N", *wanted)))
+        raise SetupError(f"{file} takes the shape {takes}, and [input] in model.toml is {gives}.")
+    return sizes[0]
+
+
+def _choose_output(graph: GraphProto, spec: Spec, file: str) -> str:
+    names = [value.name.removeprefix(_PREFIX) for value in graph.output]
+    chosen = spec.model.output_name or (names[0] if len(names) == 1 else None)
+    if chosen not in names:
+        raise SetupError(f"Set model.output_name to one of the outputs of {file}: {names}.")
+    return _PREFIX + str(chosen)
+
+
+def _freeze(node: onnx.NodeProto) -> None:
+    """In training mode, BatchNorm would make one patient's result depend on the batch."""
+    del node.output[1:]
+    if attribute(node, "training_mode"):
+        next(item for item in node.attribute if item.name == "training_mode").i = 0

@@ -1,0 +1,64 @@
+"""A loaded bundle."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from triagate import inputs
+from triagate.bundle import Bundle
+from triagate.cases import ModelId, Result, Uncertainty
+from triagate.pipeline import policy, probes
+from triagate.pipeline.ladder import climb
+from triagate.runtime.device import Device
+from triagate.runtime.loading import load_network
+from triagate.tasks import task_for
+
+
+class Gate:
+    def __init__(self, bundle: Bundle, device: Device = "auto", threads: int = 1) -> None:
+        self.manifest = manifest = bundle.manifest
+        self.spec = manifest.spec
+        self.id = ModelId(bundle.name, bundle.version)
+        self.network = load_network(manifest.network, bundle.path, device, threads)
+        self._task = task_for(self.spec, manifest.calibration)
+        self._gaussian = bundle.gaussian()
+        self.fault = probes.mismatch(bundle.path, self.spec.input, self.network)
+        if self.fault is None and manifest.certificate.threshold is None:
+            self.fault = "it was built without a certificate"
+        self._threshold = None if self.fault else manifest.certificate.threshold
+
+    @np.errstate(all="ignore")
+    def decide(self, prepared: Sequence[inputs.Prepared]) -> list[Result]:
+        tensors, blank = map(np.array, zip(*prepared, strict=True))
+        inference = climb(self.network, self._task, self.manifest.ladder, tensors)
+        estimate = inference.estimate
+        distances = self._gaussian.distance(inference.features)
+        guarded = policy.guarded(estimate.score, distances, blank, self.manifest.guard.cutoff)
+        numbers = np.column_stack(
+            [estimate.score, distances, estimate.total, estimate.aleatoric, estimate.epistemic]
+        )
+        results = []
+        for prediction, passes, guarded_score, row in zip(
+            self._task.predictions(estimate),
+            inference.passes.tolist(),
+            guarded.tolist(),
+            numbers.tolist(),
+            strict=True,
+        ):
+            score, distance, *parts = (value if math.isfinite(value) else None for value in row)
+            uncertainty = Uncertainty(*parts)
+            reasons = policy.reasons(guarded_score, uncertainty, self._threshold)
+            results.append(
+                Result(
+                    model=self.id,
+                    decision="review" if reasons else "accept",
+                    reasons=reasons,
+                    prediction=None if score is None else prediction,
+                    uncertainty=uncertainty,
+                    passes=passes,
+                    score=score,
+                    distance=distance,
+                )
+            )
+        return results

@@ -1,0 +1,48 @@
+"""Running passes in stages, and letting clear cases leave early."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from triagate.arrays import Array, Flags, Floats
+from triagate.bundle import Stage
+from triagate.runtime.network import Network, Passes
+from triagate.tasks import Estimate, Tally, Task
+
+
+@dataclass(frozen=True)
+class Inference:
+    estimate: Estimate
+    passes: Array  # that each case took
+    features: Floats
+
+
+def clear(estimate: Estimate, stop: float) -> Flags:
+    return estimate.agreed & (estimate.score <= stop)
+
+
+@np.errstate(all="ignore")  # an invalid output becomes NaN, which the policy never accepts
+def climb(network: Network, task: Task, ladder: Sequence[Stage], tensors: Floats) -> Inference:
+    run = Passes(network, tensors)
+    rows = np.arange(len(tensors))
+    passes = np.empty(len(tensors), dtype=np.int64)
+    tally: Tally | None = None
+    final: Estimate | None = None
+    for stage in ladder:
+        for outputs in run.advance(stage.passes):
+            tally = task.tally(outputs) if tally is None else tally + task.tally(outputs)
+        assert tally is not None
+        estimate = task.estimate(tally)
+        passes[rows] = stage.passes
+        if final is None:
+            final = estimate
+        else:
+            for whole, part in zip(final, estimate, strict=True):
+                whole[rows] = part
+        if stage.stop is None or not (unclear := ~clear(estimate, stage.stop)).any():
+            break
+        rows, tally = rows[unclear], tally[unclear]
+        run.keep(unclear)
+    assert final is not None
+    return Inference(final, passes, run.features)

@@ -1,0 +1,52 @@
+"""Deciding cases on disk, with nothing stored."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from triagate import inputs
+from triagate.bundle import Bundle
+from triagate.cases import Result
+from triagate.datasets import Sample, open_samples
+from triagate.errors import BadInput
+from triagate.pipeline.gate import Gate
+from triagate.runtime.device import Device, core_count
+
+_BATCH = 32
+
+Decided = tuple[str, Result | BadInput]
+
+
+def decide_files(
+    bundle: Bundle, paths: Sequence[Path], split: str | None, device: Device
+) -> Iterator[Decided]:
+    """Each case's source, with its result or the reason that it has none, in order."""
+    spec, cores = bundle.manifest.spec, core_count()
+    samples = [sample for path in paths for sample in open_samples(path, spec, split, False)]
+    threads = min(cores, len(samples))
+    gate = Gate(bundle, device, cores // threads)
+    size = min(_BATCH, len(samples) // threads)
+    pending: deque[Future[list[Decided]]] = deque()
+    with ThreadPoolExecutor(threads) as executor:
+        for start in range(0, len(samples), size):
+            pending.append(executor.submit(_decide, gate, samples[start : start + size]))
+            if len(pending) > 2 * threads:
+                yield from pending.popleft().result()
+        for batch in pending:
+            yield from batch.result()
+
+
+def _decide(gate: Gate, samples: Sequence[Sample]) -> list[Decided]:
+    prepared: list[inputs.Prepared | BadInput] = []
+    for sample in samples:
+        try:
+            prepared.append(inputs.prepare(sample.decode(), gate.spec.input))
+        except BadInput as error:
+            prepared.append(error)
+    good = [case for case in prepared if not isinstance(case, BadInput)]
+    results = iter(gate.decide(good) if good else [])
+    return [
+        (sample.source, case if isinstance(case, BadInput) else next(results))
+        for sample, case in zip(samples, prepared, strict=True)
+    ]

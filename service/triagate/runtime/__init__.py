@@ -1,0 +1,1 @@
+"""Running a compiled model: its members, their trunks and their passes."""

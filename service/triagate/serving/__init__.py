@@ -1,0 +1,1 @@
+"""Batching cases onto worker processes, and storing what comes back."""

@@ -1,0 +1,49 @@
+"""What passes between the service and a worker: MessagePack, each message after its length."""
+
+import struct
+
+from msgspec import Struct, msgpack
+
+from triagate.cases import Result
+from triagate.runtime.device import Device
+
+LENGTH = struct.Struct("<Q")
+
+
+class Start(Struct):
+    bundles: dict[str, str]  # path by version
+    device: Device
+    threads: int
+
+
+class Loaded(Struct):
+    device: str
+    fault: str | None  # why the model reviews every case
+    seconds: float  # that loading took, which includes a full run of the probe files
+
+
+class Ready(Struct):
+    models: dict[str, Loaded] = {}
+    error: str | None = None
+
+
+class Job(Struct, array_like=True):
+    model: str
+    content: bytes
+    audit: bool
+
+
+class Done(Struct, array_like=True, tag=True):
+    result: Result
+    kept: bytes | None  # the input for a reader, if one will see it
+
+
+class Failed(Struct, array_like=True, tag=True):
+    status: int
+    code: str
+    message: str
+
+
+def frame(message: object) -> tuple[bytes, bytes]:
+    body = msgpack.encode(message)
+    return LENGTH.pack(len(body)), body

@@ -1,0 +1,25 @@
+"""The options of `triagate serve`, and their defaults."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from triagate.runtime.device import Device
+
+
+@dataclass(frozen=True)
+class Settings:
+    bundles: Sequence[Path]
+    host: str = "127.0.0.1"
+    port: int = 8000
+    state: Path = Path("triagate-state")
+    redis_url: str | None = field(default=None, repr=False)
+    device: Device = "auto"
+    workers: int | None = None
+    lease_seconds: float = 900
+    max_upload_mib: int = 512
+    # Not a command-line option, which any user of the machine could read.
+    admin_key: str | None = field(
+        default_factory=lambda: os.environ.get("TRIAGATE_ADMIN_KEY", "").strip(), repr=False
+    )

@@ -1,0 +1,18 @@
+"""What is kept: records, indexes and events in Redis or SQLite, and pixels in a blob store."""
+
+from pathlib import Path
+
+from triagate.store.base import Change, Record, Store, Write
+from triagate.store.blobs import Blobs
+
+__all__ = ["Blobs", "Change", "Record", "Store", "Write", "open_store"]
+
+
+async def open_store(state: Path, redis_url: str | None) -> Store:
+    if redis_url:
+        from triagate.store.redis import RedisStore
+
+        return await RedisStore.open(redis_url)
+    from triagate.store.sqlite import SqliteStore
+
+    return SqliteStore(state / "triagate.sqlite")
