@@ -78,7 +78,7 @@ class Case(Struct, frozen=True, kw_only=True):
     result: Result
     audit: bool
     audit_rate: float
-    blob: str | None
+    blob: str | None = None
     lease: Lease | None = None
     verdict: Verdict | None = None
 

@@ -13,6 +13,7 @@ from triagate.pipeline.ladder import climb
 from triagate.pipeline.policy import guarded
 from triagate.runtime.network import Network
 from triagate.stats.certify import Risk, cases_needed, certify
+from triagate.stats.outline import outline
 from triagate.stats.split import patients_needed
 from triagate.tasks import Calibration
 
@@ -25,7 +26,7 @@ def run_certification(
     parts = []
     for tensors, blank, truth in batches:
         inference = climb(network, task, tuning.ladder, tensors)
-        distances = guard.gaussian.distance(inference.features)
+        distances = guard.familiar.distance(inference.features, outline(tensors))
         parts.append(
             (
                 guarded(inference.estimate.score, distances, blank, guard.cutoff),

@@ -22,7 +22,7 @@ class Spool:
         offset, shape, dtype = self._items[number]
         array = np.empty(shape, dtype)
         self._file.seek(offset)
-        self._file.readinto(array.reshape(-1).view(np.uint8))
+        self._file.readinto(array.reshape(-1).view(np.uint8).data)
         return array
 
     def close(self) -> None:

@@ -116,4 +116,4 @@ def _fill(
         guard=Guard(cutoff=tuning.guard.cutoff, cost=tuning.guard.cost),
         certificate=certificate,
     )
-    seal(folder, manifest, tuning.guard.gaussian)
+    seal(folder, manifest, tuning.guard.familiar)

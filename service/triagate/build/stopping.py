@@ -14,6 +14,8 @@ _RUNGS = (2, 3, 4, 6, 10, 25, 60)
 _HARM_ALLOWED = 0.002
 # Fewer tuning cases than this cannot show that stopping is harmless.
 _MIN_CASES = 200
+# A few passes can misjudge a score by this factor, so only cases that far inside may stop.
+_MARGIN = 2
 # What a further launch costs, in passes.
 _STAGE_COST = 0.5
 
@@ -57,7 +59,7 @@ def _fit(
     for rung in rungs:
         harmed = np.sort(rung.scores[going & (rung.differs | (full_scores > threshold))])
         first_excess = harmed[allowed] if len(harmed) > allowed else np.inf
-        safe = going & (rung.scores < first_excess) & (rung.scores <= threshold)
+        safe = going & (rung.scores < first_excess) & (rung.scores <= threshold / _MARGIN)
         if not safe.any():
             continue
         stages.append(Stage(passes=rung.passes, stop=float(rung.scores[safe].max())))

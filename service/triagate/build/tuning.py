@@ -17,6 +17,7 @@ from triagate.pipeline.policy import guarded
 from triagate.runtime.network import Network, Passes
 from triagate.stats import certify
 from triagate.stats.guard import GuardFit, fit_guard
+from triagate.stats.outline import outline
 from triagate.stats.split import Split
 from triagate.tasks import Task, task_for
 
@@ -35,6 +36,7 @@ class _Outputs:
     def __init__(self) -> None:
         self._outputs, self._truths = Spool(), Spool()
         self.features: list[Floats] = []
+        self.outlines: list[Floats] = []
         self.blank: list[Flags] = []
         self.vary = False
 
@@ -47,6 +49,7 @@ class _Outputs:
             self._outputs.append(outputs[valid])
             self._truths.append(truth[valid])
             self.features.append(run.features[valid])
+            self.outlines.append(outline(tensors[valid]))
             self.blank.append(blank[valid])
             self.vary |= bool(np.ptp(outputs[valid], axis=1).any())
 
@@ -73,9 +76,10 @@ def tune(
         task = task_for(task.spec, task.tune(outputs))
         rungs, scores, measures = _replay(task, outputs, candidate_passes(network.passes))
 
-    guard = fit_guard(np.concatenate(outputs.features))
+    guard = fit_guard(np.concatenate(outputs.features), np.concatenate(outputs.outlines))
+    gated = guarded(scores, guard.distances, np.concatenate(outputs.blank), guard.cutoff)
     plan = certify.plan(
-        guarded(scores, guard.distances, np.concatenate(outputs.blank), guard.cutoff),
+        np.where(gated <= task.loosest, gated, np.inf),
         task.risks(measures),
         len(split.certification),
         task.spec.policy.confidence,

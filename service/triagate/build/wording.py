@@ -42,7 +42,7 @@ def describe_certificate(manifest: Manifest) -> str:
     overall = f"Without the gate, {percent(certificate.errors / cases)} of the answers were wrong."
     if certificate.threshold is None:
         advice = (
-            f"About {certificate.labels_needed:,} labelled patients would do, or a higher max_error."
+            f"About {certificate.labels_needed:,} labels would do, or a higher max_error."
             if certificate.labels_needed
             else "No number of labels would do: even its most confident answers are wrong too "
             "often. Check the order of the classes and the preprocessing, or improve the model."
@@ -50,7 +50,8 @@ def describe_certificate(manifest: Manifest) -> str:
         return (
             f"NOT CERTIFIED: {spec.name} will send every case to review.\n"
             f"{cases:,} cases could not show, with {percent(policy.confidence)} confidence, that "
-            f"at most {percent(policy.max_error)} of accepted answers are wrong. {overall}\n{advice}"
+            f"at most {percent(policy.max_error)} of accepted answers are wrong. "
+            f"{overall}\n{advice}"
         )
     (bound,) = certificate.bounds
     stages = " or ".join(str(stage.passes) for stage in manifest.ladder)

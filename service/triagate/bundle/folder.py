@@ -10,10 +10,9 @@ from pydantic import ValidationError
 
 from triagate.bundle.manifest import FORMAT, Manifest
 from triagate.errors import SetupError
-from triagate.stats.guard import Gaussian
+from triagate.stats.guard import Familiar, Gaussian
 
 MANIFEST = "bundle.json"
-_GUARD = "guard.npz"
 
 
 @dataclass(frozen=True)
@@ -26,13 +25,14 @@ class Bundle:
     def name(self) -> str:
         return self.manifest.spec.name
 
-    def gaussian(self) -> Gaussian:
-        with np.load(self.path / _GUARD) as arrays:
-            return Gaussian(**arrays)
+    def familiar(self) -> Familiar:
+        views = [dict(np.load(self.path / f"guard-{view}.npz")) for view in ("hidden", "outline")]
+        return Familiar(*(Gaussian(**arrays) for arrays in views))
 
 
-def seal(folder: Path, manifest: Manifest, gaussian: Gaussian) -> None:
-    np.savez(folder / _GUARD, **vars(gaussian))
+def seal(folder: Path, manifest: Manifest, familiar: Familiar) -> None:
+    for view, gaussian in vars(familiar).items():
+        np.savez(folder / f"guard-{view}.npz", **vars(gaussian))
     files = {file.name: _digest(file) for file in sorted(folder.iterdir())}
     sealed = manifest.model_copy(update={"files": files})
     (folder / MANIFEST).write_text(sealed.model_dump_json(indent=2) + "\n", encoding="utf-8")

@@ -48,7 +48,7 @@ def read(path: Path, spec: Spec, split: str | None, labelled: bool) -> list[Samp
 def load(path: Path, wanted: list[str]) -> tuple[dict[str, Array], list[str]]:
     """Those of `wanted` that the file has, and the names of all its arrays."""
     try:
-        with np.lib.npyio.NpzFile(path) as file:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
             return {name: np.atleast_1d(file[name]) for name in wanted if name in file}, file.files
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error):
         raise SetupError(f"{path} is not a readable .npz file.") from None

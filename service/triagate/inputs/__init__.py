@@ -4,7 +4,7 @@ import base64
 from collections.abc import Callable
 
 from triagate.errors import BadInput, UnknownFormat
-from triagate.inputs import dicom, raster, table
+from triagate.inputs import dicom, jpeg, png, table
 from triagate.inputs.decoded import Decoded
 from triagate.inputs.tensor import Prepared, prepare
 from triagate.spec import InputSpec
@@ -14,7 +14,8 @@ __all__ = ["Decoded", "Prepared", "decode", "prepare"]
 # DICOM comes first, since its free preamble may hold another format's signature.
 _FORMATS: list[tuple[Callable[[bytes], bool], Callable[[bytes], Decoded]]] = [
     (dicom.recognises, dicom.decode),
-    (raster.recognises, raster.decode),
+    (png.recognises, png.decode),
+    (jpeg.recognises, jpeg.decode),
 ]
 
 

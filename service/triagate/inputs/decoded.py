@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import ExifTags, Image
 
 from triagate.arrays import Array
 from triagate.errors import BadInput, TooLarge
@@ -31,13 +32,22 @@ def white(pixels: Array) -> int:
     return int(np.iinfo(pixels.dtype).max) if pixels.dtype.kind == "u" else 1
 
 
+def upright(pixels: Array, picture: Image.Image) -> Array:
+    """Apply the EXIF orientation of `picture`."""
+    orientation = picture.getexif().get(ExifTags.Base.Orientation)
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    rows, columns = orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7)
+    return pixels[:: -1 if rows else 1, :: -1 if columns else 1]
+
+
 def image(pixels: Array, patient: str | None = None) -> Decoded:
     """Give grey the same form, however many channels it was saved with."""
     if pixels.ndim == 3 and pixels.shape[2] <= 2:
         pixels = pixels[..., 0]
     elif pixels.ndim == 3:
         red, green, blue = (pixels[..., channel] for channel in range(3))
-        grey = np.array_equal(red, green) and np.array_equal(red, blue)
+        grey = not ((red != green).any() or (red != blue).any())
         pixels = red if grey else pixels[..., :3]
     return Decoded(pixels, patient)
 

@@ -59,7 +59,8 @@ def _unsupported(syntax: str) -> BadInput:
 
 
 def _render(dataset: "Dataset") -> Array:
-    from pydicom.pixels import apply_color_lut, pixel_array
+    from pydicom.pixels.processing import apply_color_lut
+    from pydicom.pixels.utils import pixel_array
 
     stored = pixel_array(dataset)
     photometric = dataset.PhotometricInterpretation

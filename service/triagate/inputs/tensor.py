@@ -9,6 +9,7 @@ from triagate.arrays import Array, Floats
 from triagate.inputs.decoded import Decoded, white
 from triagate.spec import InputSpec
 
+_BILINEAR = Image.Resampling.BILINEAR
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 
 
@@ -24,7 +25,7 @@ def prepare(decoded: Decoded, spec: InputSpec) -> Prepared:
         blank = len(values) > 2 and np.ptp(values) == 0
     else:
         values = _planes(decoded.values, spec)
-        blank = np.ptp(values.reshape(len(values), -1), axis=1).max() < 1e-6
+        blank = np.abs(values - values[:, :1, :1]).max() < 1e-6
     per_channel = (-1,) + (1,) * (values.ndim - 1)
     mean = np.array(spec.mean, dtype=np.float32).reshape(per_channel)
     std = np.array(spec.std, dtype=np.float32).reshape(per_channel)
@@ -39,13 +40,7 @@ def _planes(pixels: Array, spec: InputSpec) -> Floats:
     height, width = spec.size
     if planes.shape[1:] != (height, width):
         # In floats, so that a deep image is not rounded and its 8-bit twin gives the same tensor.
-        planes = np.stack(
-            [
-                Image.fromarray(plane.astype(np.float32, order="C")).resize(
-                    (width, height), Image.Resampling.BILINEAR
-                )
-                for plane in planes
-            ]
-        )
+        pictures = [Image.fromarray(plane.astype(np.float32, order="C")) for plane in planes]
+        planes = np.array([each.resize((width, height), _BILINEAR) for each in pictures])
     scaled: Floats = planes.astype(np.float32, order="C") / np.float32(white(pixels))
     return np.tensordot(_LUMA, scaled, 1)[None] if len(scaled) > spec.channels else scaled

@@ -12,6 +12,7 @@ from triagate.pipeline import policy, probes
 from triagate.pipeline.ladder import climb
 from triagate.runtime.device import Device
 from triagate.runtime.loading import load_network
+from triagate.stats.outline import outline
 from triagate.tasks import task_for
 
 
@@ -22,7 +23,7 @@ class Gate:
         self.id = ModelId(bundle.name, bundle.version)
         self.network = load_network(manifest.network, bundle.path, device, threads)
         self._task = task_for(self.spec, manifest.calibration)
-        self._gaussian = bundle.gaussian()
+        self._familiar = bundle.familiar()
         self.fault = probes.mismatch(bundle.path, self.spec.input, self.network)
         if self.fault is None and manifest.certificate.threshold is None:
             self.fault = "it was built without a certificate"
@@ -33,7 +34,7 @@ class Gate:
         tensors, blank = map(np.array, zip(*prepared, strict=True))
         inference = climb(self.network, self._task, self.manifest.ladder, tensors)
         estimate = inference.estimate
-        distances = self._gaussian.distance(inference.features)
+        distances = self._familiar.distance(inference.features, outline(tensors))
         guarded = policy.guarded(estimate.score, distances, blank, self.manifest.guard.cutoff)
         numbers = np.column_stack(
             [estimate.score, distances, estimate.total, estimate.aleatoric, estimate.epistemic]

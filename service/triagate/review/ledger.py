@@ -3,8 +3,11 @@
 import hmac
 import json
 import secrets
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from typing import Self
+
+from msgspec.structs import replace
 
 from triagate import cases
 from triagate.cases import Case, ModelId, Step
@@ -13,12 +16,14 @@ from triagate.spec import Spec
 from triagate.store import Blobs, Change, Store, Write
 
 FORMAT = 1
+# An input this small is stored with its case: a file would cost two more disk syncs.
+_SMALL_INPUT = 2**13
 
 
 class Ledger:
     def __init__(self, store: Store, blobs: Blobs, salt: bytes) -> None:
         self.store = store
-        self.blobs = blobs
+        self._blobs = blobs
         self._salt = salt
         self._specs: dict[ModelId, Spec] = {}
 
@@ -39,9 +44,25 @@ class Ledger:
         # Salted, since a key may well be an accession number.
         return hmac.digest(self._salt, f"{caller}\n{idempotency_key}".encode(), "sha256")[:16].hex()
 
-    async def add(self, case: Case) -> bool:
-        """False if a case with this id exists."""
-        return await self.store.commit(_change(case, cases.opened(case), None, 0))
+    async def add(self, case: Case, kept: bytes | None) -> bool:
+        """Store a new case, and the input for its reader. False if a case with this id exists."""
+        if kept and len(kept) > _SMALL_INPUT:
+            # Before the case, so that no queued case is ever without its input.
+            case = replace(case, blob=await self._blobs.put(kept))
+        change = _change(case, cases.opened(case), None, 0)
+        if kept and not case.blob:
+            change.writes = [*change.writes, Write(f"input:{case.id}", 0, b64encode(kept).decode())]
+        added = await self.store.commit(change)
+        if case.blob and not added:
+            await self._blobs.delete(case.blob)
+        return added
+
+    async def input(self, case: Case) -> bytes:
+        if case.blob:
+            return await self._blobs.get(case.blob)
+        if record := await self.store.get(f"input:{case.id}"):
+            return b64decode(record.value)
+        raise NotFound("Inputs are kept only for cases that go to a reader.", "input_not_kept")
 
     async def find(self, case_id: str) -> Case | None:
         record = await self.store.get(f"case:{case_id}")

@@ -15,7 +15,7 @@ from triagate.runtime.plan import Noise
 def uniform(key: str, count: int) -> Floats:
     """float32 values strictly between 0 and 1. A longer stream begins with the shorter one."""
     words = np.frombuffer(hashlib.shake_256(key.encode()).digest(4 * count), dtype="<u4")
-    return ((words >> 9).astype(np.float32) + np.float32(0.5)) / np.float32(2**23)
+    return np.asarray(((words >> 9).astype(np.float32) + 0.5) / 2**23, dtype=np.float32)
 
 
 def normal(key: str, count: int) -> Floats:
@@ -26,7 +26,7 @@ def normal(key: str, count: int) -> Floats:
 def expand(noise: Noise, key: str, draws: int) -> Array:
     """outer x 1 x draws x inner. A mask takes one byte a value."""
     dtype = np.bool_ if noise.kind == "keep" else np.float32
-    values = np.empty((noise.outer, 1, draws, noise.inner), dtype=dtype)
+    values: Array = np.empty((noise.outer, 1, draws, noise.inner), dtype=dtype)
     source = normal if noise.kind == "normal" else uniform
     for draw in range(draws):
         drawn = source(f"{key}/{draw}", noise.outer * noise.inner).reshape(noise.outer, -1)

@@ -19,7 +19,6 @@ class Session:
         options.log_severity_level = 4
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.add_session_config_entry("session.set_denormal_as_zero", "1")
         providers: list[object] = [_CPU]
         if device != "cpu" and _CUDA in onnxruntime.get_available_providers() and gpu_count():
             onnxruntime.preload_dlls()

@@ -56,14 +56,10 @@ class Intake:
             result=done.result,
             audit=audit,
             audit_rate=audit_rate,
-            # Before the case, so that no queued case is ever without its input.
-            blob=await ledger.blobs.put(done.kept) if done.kept else None,
         )
-        if await ledger.add(case):
+        if await ledger.add(case, done.kept):
             self._metrics.case(case.result)
             return case
-        if case.blob:
-            await ledger.blobs.delete(case.blob)
         return _repeated(await ledger.get(case_id), bundle, digest)
 
 

@@ -8,6 +8,7 @@ import asyncio
 import logging
 import math
 import os
+import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,8 +23,8 @@ from triagate.serving.process import WorkerProcess
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 4096
-_BATCH_CASES = 32
-_BATCH_BYTES = 2**18
+_BATCH_SECONDS = 0.03  # longer batches gain nothing, and leave other workers without work
+_BATCH_BYTES = 2**22
 _TRIES = 3  # a worker may die for reasons of its own, so one death does not condemn a case
 
 
@@ -49,7 +50,8 @@ class Pool:
         self._waiting: deque[_Ticket] = deque()
         self._arrived = asyncio.Event()
         self._supervisors: list[asyncio.Task[None]] = []
-        self._broken = 0
+        self._case_seconds = _BATCH_SECONDS
+        self._idle = self._broken = 0
         self.alive = 0
 
     @property
@@ -115,9 +117,14 @@ class Pool:
     async def _feed(self, worker: WorkerProcess) -> None:
         loop = asyncio.get_running_loop()
         while True:
-            while not (batch := self._take()):
-                self._arrived.clear()
-                await self._arrived.wait()
+            self._idle += 1
+            try:
+                while not (batch := self._take()):
+                    self._arrived.clear()
+                    await self._arrived.wait()
+            finally:
+                self._idle -= 1
+            began = time.perf_counter()
             watchdog = loop.call_later(self._time_limit(batch), worker.kill)
             try:
                 outcomes = await worker.run([ticket.job for ticket in batch])
@@ -127,6 +134,8 @@ class Pool:
                 return
             finally:
                 watchdog.cancel()
+            seconds = (time.perf_counter() - began) / len(batch)
+            self._case_seconds += (seconds - self._case_seconds) / 8
             for ticket, outcome in zip(batch, outcomes, strict=True):
                 if isinstance(outcome, Failed):
                     _fail(ticket, TriagateError(outcome.message, outcome.code, outcome.status))
@@ -134,7 +143,9 @@ class Pool:
                     ticket.reply.set_result(outcome)
 
     def _take(self) -> list[_Ticket]:
-        share = min(_BATCH_CASES, math.ceil(len(self._waiting) / self.size))
+        # Some are left for the next worker that comes free, or it would sit idle.
+        fair = len(self._waiting) / (self._idle + 0.5)
+        share = math.ceil(min(fair, _BATCH_SECONDS / self._case_seconds))
         batch: list[_Ticket] = []
         size = 0
         while len(batch) < share and size < _BATCH_BYTES:
@@ -157,9 +168,7 @@ class Pool:
             if ticket.tries < _TRIES:
                 self._waiting.appendleft(ticket)
             else:
-                _fail(
-                    ticket, BadInput("This input crashes or hangs its decoder.", "decoder_failed")
-                )
+                _fail(ticket, BadInput("This input crashes its decoder.", "decoder_failed"))
         self._arrived.set()
 
 

@@ -1,6 +1,7 @@
 """A worker process: decodes and decides batches, and ends when the service hangs up."""
 
 import gc
+import os
 import socket
 import sys
 import time
@@ -79,6 +80,7 @@ def serve(stream: BufferedRWPair) -> None:
         _send(stream, Ready(error=str(error)))
         return
     gc.freeze()
+    os.nice(5)  # the service is brief when it wakes, and every worker waits on it
     _send(stream, ready)
     decode = msgpack.Decoder(list[Job]).decode
     while True:

@@ -118,4 +118,4 @@ def _plausible_rates(losses: Array, sizes: Floats, random: np.random.Generator) 
     # One extra loss, spread evenly, keeps a stretch without losses from looking safe for certain.
     unseen = random.exponential(size=(REHEARSALS, 1)) / sizes.sum()
     rates = random.gamma(losses, size=(REHEARSALS, len(losses))) / sizes + unseen
-    return np.clip([isotonic_regression(row, weights=sizes).x for row in rates], 0, 1)
+    return np.array([isotonic_regression(row, weights=sizes).x for row in rates]).clip(0, 1)

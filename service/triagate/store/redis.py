@@ -141,8 +141,10 @@ class RedisStore(Store):
             applied = await _call(self._apply_script(args=[packed]))
         else:
             # WAITAOF covers the writes of its own connection, so the two go as one pipeline.
-            both = self._client.pipeline(transaction=False).eval(_APPLY, 0, packed)
-            applied, (synced, _) = await _call(both.waitaof(1, 0, 4000).execute())
+            both = self._client.pipeline(transaction=False)
+            both.eval(_APPLY, 0, packed)
+            both.waitaof(1, 0, 4000)
+            applied, (synced, _) = await _call(both.execute())
             if not synced:
                 raise unavailable()
         return [bool(result) for result in applied]

@@ -1,5 +1,6 @@
 """What every task provides. Arrays run over cases on axis 0."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -72,6 +73,11 @@ class Task(ABC):
         """A reader's answer in its stored form. Raises BadRequest."""
 
     # Building
+
+    @property
+    def loosest(self) -> float:
+        """No score above this is accepted, whatever the average would allow."""
+        return math.inf
 
     @abstractmethod
     def truth(self, label: Any) -> Array:

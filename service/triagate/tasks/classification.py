@@ -54,8 +54,14 @@ class Classification(Task):
             raise BadRequest(f"label must be one of {self.spec.classes}.", "unknown_label")
         return {"label": self.spec.classes[self._numbers[plain(label)]]}
 
+    @property
+    def loosest(self) -> float:
+        # The bound is an average, so many easy cases could pay for accepting a coin toss.
+        return min(10 * self.spec.policy.max_error, 0.5)
+
     def truth(self, label: Any) -> Array:
         classes = self.spec.classes
+        number: Any
         if isinstance(label, str):
             number = self._numbers.get(plain(label))
             # Where classes are named "1", "2", ..., a digit must not also mean a position.

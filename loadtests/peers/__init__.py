@@ -1,0 +1,1 @@
+"""The servers that an expert would write by hand."""

@@ -1,0 +1,30 @@
+"""PNG, through libpng: faster than Pillow, and it keeps 16-bit colour."""
+
+import io
+import struct
+
+import imagecodecs
+from PIL import PngImagePlugin
+
+from triagate.errors import BadInput
+from triagate.inputs.decoded import Decoded, check_size, image, upright
+
+
+def recognises(content: bytes) -> bool:
+    return content.startswith(b"\x89PNG\r\n\x1a\n")
+
+
+def decode(content: bytes) -> Decoded:
+    try:
+        width, height = struct.unpack_from(">II", content, 16)
+        check_size(width * height)
+        if b"\0\0\0\x08acTL" in content[: content.find(b"IDAT")]:
+            raise BadInput("The PNG is an animation. Send one frame.", "wrong_shape")
+        pixels = imagecodecs.png_decode(content)
+        if b"eXIf" in content:
+            pixels = upright(pixels, PngImagePlugin.PngImageFile(io.BytesIO(content)))
+    except BadInput:
+        raise
+    except Exception:  # codecs report damage through many types
+        raise BadInput("The PNG file is damaged or cut short.") from None
+    return image(pixels)

@@ -1,0 +1,35 @@
+import pytest
+from hypothesis import settings
+
+from loadtests.servers import Redis, Triagate
+from tests.support import need, write_project
+from triagate.library import build
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bars")
+    return build(*write_project(folder), folder / "bundle")
+
+
+@pytest.fixture
+def redis(tmp_path):
+    need("redis-server")
+    with Redis(tmp_path / "redis") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def store_options(request):
+    return ["--redis-url", request.getfixturevalue("redis").url] if request.param == "redis" else []
+
+
+@pytest.fixture(scope="module")
+def server(bundle, tmp_path_factory):
+    """Shared by a module's tests, so they must not count on what it holds."""
+    state = tmp_path_factory.mktemp("server") / "state"
+    with Triagate([bundle.path], state, "--max-upload-mib", 1, "--workers", 2) as running:
+        yield running

@@ -1,0 +1,119 @@
+import base64
+import io
+import json
+import struct
+import zlib
+from contextlib import suppress
+
+import numpy as np
+import pydicom
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+
+from tests.support import dicom, encode, real_data
+from triagate import inputs
+from triagate.errors import BadInput
+from triagate.inputs.decoded import white
+from triagate.spec import InputSpec
+
+SPEC = InputSpec(kind="image", size=[8, 8], channels=3)
+GREY = np.random.default_rng(0).integers(256, size=(20, 30), dtype=np.uint8)
+COLOUR = np.random.default_rng(1).integers(256, size=(20, 30, 3), dtype=np.uint8)
+
+
+def tensor(content):
+    return inputs.prepare(inputs.decode(content, SPEC), SPEC).tensor
+
+
+def shown(content):
+    values = inputs.decode(content, SPEC).values
+    return values / white(values)
+
+
+def without_preamble(content):
+    dataset = pydicom.dcmread(io.BytesIO(content))
+    del dataset.file_meta
+    dataset.preamble = None
+    pydicom.dcmwrite(file := io.BytesIO(), dataset, implicit_vr=True, force_encoding=False)
+    return file.getvalue()
+
+
+TWINS = {
+    "16-bit": lambda: encode(GREY.astype(np.uint16) * 257),
+    **{
+        mode: lambda mode=mode: encode(Image.fromarray(GREY).convert(mode))
+        for mode in ("RGB", "RGBA", "LA", "P")
+    },
+    "DICOM": lambda: dicom(GREY),
+    "16-bit DICOM": lambda: dicom(GREY.astype(np.uint16) * 257),
+    "signed DICOM": lambda: dicom((GREY.astype(int) * 257 - 32768).astype(np.int16)),
+    "MONOCHROME1": lambda: dicom(255 - GREY, "MONOCHROME1"),
+    "negative slope": lambda: dicom(255 - GREY, RescaleSlope=-2, RescaleIntercept=7),
+    "no preamble": lambda: without_preamble(dicom(GREY)),
+    "JSON": lambda: json.dumps({"image": base64.b64encode(encode(GREY)).decode()}).encode(),
+}
+
+
+@pytest.mark.parametrize("twin", TWINS)
+def test_lossless_twins_give_one_tensor(twin):
+    assert tensor(TWINS[twin]()) == pytest.approx(tensor(encode(GREY)), abs=1e-6)
+
+
+def test_colour_dicom_is_its_png_twin():
+    assert np.array_equal(tensor(dicom(COLOUR, "RGB")), tensor(encode(COLOUR)))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_agrees_with_pillow(kind, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = encode(COLOUR, kind, exif=exif)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(content))))
+    assert np.array_equal(inputs.decode(content, SPEC).values, expected)
+
+
+def test_cmyk_is_close_to_its_rgb_twin():
+    content = encode(Image.fromarray(COLOUR).convert("CMYK"), "JPEG", quality=100, subsampling=0)
+    assert shown(content) == pytest.approx(COLOUR / 255, abs=0.02)
+
+
+def test_dicom_is_rescaled_then_windowed_then_inverted():
+    stored = np.array([[0, 924, 1024, 1124, 4000]], dtype=np.uint16)
+    tags = {"RescaleIntercept": -1024, "RescaleSlope": 1, "WindowCenter": 0.5, "WindowWidth": 401}
+    assert shown(dicom(stored, bits=12, **tags))[0] == pytest.approx([0, 0.25, 0.5, 0.75, 1])
+    assert shown(dicom(stored, "MONOCHROME1", 12, **tags))[0] == pytest.approx(
+        [1, 0.75, 0.5, 0.25, 0]
+    )
+
+
+@pytest.mark.parametrize("content", [encode(GREY), encode(COLOUR, "JPEG"), dicom(GREY)], ids=len)
+@given(data=st.data())
+def test_damage_gives_an_image_or_a_named_error(content, data):
+    place = data.draw(st.integers(0, len(content) - 1))
+    with pytest.raises(BadInput):
+        tensor(content[: min(place, len(content) - 40)])
+    with suppress(BadInput):
+        damaged = content[:place] + data.draw(st.binary(min_size=1, max_size=3)) + content[place:]
+        assert tensor(damaged).shape == SPEC.shape
+
+
+def test_a_huge_image_is_refused_from_its_header():
+    header = b"IHDR" + struct.pack(">IIBBBBB", 60000, 60000, 8, 0, 0, 0, 0)
+    content = encode(GREY)
+    with pytest.raises(BadInput, match="3,600,000,000 pixels") as refusal:
+        tensor(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
+    assert refusal.value.status == 413
+
+
+def test_every_kind_of_png_agrees_with_pillow():
+    files = sorted(real_data("pngsuite").glob("*.png"))
+    assert len(files) > 100
+    for file in files:
+        picture = ImageOps.exif_transpose(Image.open(file))
+        deep = picture.mode == "I;16"
+        expected = np.asarray(picture) / 65535 if deep else np.array(picture.convert("RGBA")) / 255
+        difference = np.atleast_3d(shown(file.read_bytes())) - np.atleast_3d(expected)[..., :3]
+        assert np.abs(difference).max() <= 1 / 255, file.name

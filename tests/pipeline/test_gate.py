@@ -1,0 +1,89 @@
+import json
+import math
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support import ROOT, SIZE, bars, clear_case, strange_case
+from triagate import inputs
+from triagate.bundle import open_bundle
+from triagate.cases import Uncertainty
+from triagate.errors import SetupError
+from triagate.inputs.decoded import from_array
+from triagate.pipeline import Gate
+from triagate.pipeline.policy import guarded, reasons
+from triagate.runtime.device import gpu_count
+
+
+def decide(gate, *images):
+    return gate.decide([inputs.prepare(from_array(image), gate.spec.input) for image in images])
+
+
+def test_a_result_depends_on_neither_batch_nor_order_nor_threads(bundle):
+    images = bars(150, seed=3)[0]
+    together = decide(Gate(bundle), *images)
+    gate = Gate(bundle, threads=2)
+    for other in (decide(gate, *images[::-1])[::-1], [decide(gate, image)[0] for image in images]):
+        for one, two in zip(together, other, strict=True):
+            assert (one.decision, one.passes) == (two.decision, two.passes)
+            expected = pytest.approx(two.prediction["probabilities"], abs=1e-4)
+            assert one.prediction["probabilities"] == expected
+
+
+def test_blank_strange_and_invalid_cases_go_to_review_and_spare_their_neighbours(bundle):
+    gate = Gate(bundle)
+    images = [np.full((SIZE, SIZE), 100, np.uint8), strange_case(), clear_case()]
+    prepared = [inputs.prepare(from_array(image), gate.spec.input) for image in images]
+    invalid = inputs.Prepared(np.full((1, SIZE, SIZE), np.inf, np.float32), blank=False)
+    results = gate.decide([invalid, *prepared])
+    expected = [["invalid_output"], ["unfamiliar_input"], ["unfamiliar_input"], []]
+    assert [result.reasons for result in results] == expected
+    assert results[0].prediction is None
+
+
+def test_a_distance_that_is_not_a_number_fails_the_guard():
+    assert guarded(np.zeros(1), np.array([np.nan]), np.array([False]), 1.0) == [math.inf]
+
+
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        ((0.9, 0.1), ["ambiguous"]),
+        ((0.1, 0.9), ["model_unsure"]),
+        ((0.5, 0.5), ["ambiguous", "model_unsure"]),
+        ((None, None), ["low_confidence"]),
+    ],
+)
+def test_reasons_name_the_kind_of_uncertainty(parts, expected):
+    assert reasons(0.4, Uncertainty(1.0, *parts), threshold=0.1) == expected
+
+
+def test_a_changed_resize_voids_the_certificate(bundle, monkeypatch):
+    monkeypatch.setattr("triagate.inputs.tensor._BILINEAR", Image.Resampling.NEAREST)
+    gate = Gate(bundle)
+    assert "probe files differ" in gate.fault
+    assert decide(gate, clear_case())[0].reasons == ["not_certified"]
+
+
+def test_a_changed_or_newer_bundle_is_refused(bundle, tmp_path):
+    copy = shutil.copytree(bundle.path, tmp_path / "copy")
+    assert open_bundle(copy).version == bundle.version
+    with (copy / "member0-head.onnx").open("ab") as file:
+        file.write(b"\0")
+    with pytest.raises(SetupError, match="changed since"):
+        open_bundle(copy)
+    (copy / "bundle.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(SetupError, match="newer"):
+        open_bundle(copy)
+
+
+def test_the_shipped_bundle_is_certified_here():
+    assert Gate(open_bundle(ROOT / "models" / "chest-xray" / "bundle")).fault is None
+
+
+@pytest.mark.skipif(gpu_count() > 0, reason="needs a machine without a GPU")
+def test_asking_for_a_missing_gpu_is_an_error(bundle):
+    with pytest.raises(SetupError, match="CUDA"):
+        Gate(bundle, "cuda")
