@@ -1,6 +1,6 @@
 """The schema of bundle.json."""
 
-from triagate.runtime.plan import NetworkPlan
+from triagate.runtime.loading import NetworkPlan
 from triagate.spec import Section, Spec
 from triagate.tasks import Calibration
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from triagate.cli import build, demo, predict, serve
+from triagate.cli import build, demo, init, inspect, predict, serve, train
 from triagate.errors import TriagateError
 
 app = typer.Typer(
@@ -15,7 +15,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they print local variables, which may hold a case
 )
-for command in (demo.demo, build.build, predict.predict, serve.serve):
+for command in (
+    demo.demo,
+    init.init,
+    train.train,
+    inspect.inspect,
+    build.build,
+    predict.predict,
+    serve.serve,
+):
     app.command()(command)
 
 

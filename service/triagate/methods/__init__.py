@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from triagate.methods import dropout, ensemble
-from triagate.runtime.plan import NetworkPlan
+from triagate.runtime.loading import NetworkPlan
 from triagate.spec import Spec
 
 _METHODS: dict[str, Callable[[Spec, Path, Path], NetworkPlan]] = {

@@ -3,16 +3,15 @@
 from pathlib import Path
 
 from triagate.errors import SetupError
-from triagate.methods.onnx.member import compile_member
-from triagate.runtime.plan import NetworkPlan
+from triagate.methods.members import compile_members
+from triagate.runtime.loading import NetworkPlan
 from triagate.spec import DEFAULT_PASSES, Spec
 
 
 def compile_network(spec: Spec, source: Path, folder: Path) -> NetworkPlan:
-    members = []
-    for n, file in enumerate(spec.model.files):
-        members.append(compile_member(source / file, spec, folder, f"member{n}", stochastic=True))
-        if not members[-1].noise:
+    members = compile_members(spec, source, folder, "dropout")
+    for file, member in zip(spec.model.files, members, strict=True):
+        if not member.varies:
             raise SetupError(
                 f"{file} has no dropout in its graph, so mc_dropout has nothing to sample. A "
                 "default torch export removes it: call model.eval(), then .train() on each "

@@ -4,6 +4,9 @@ from typing import Literal
 
 from triagate.spec import Section
 
+# What differs between a member's draws: nothing, its dropout, or its variational weights.
+Sampling = Literal["none", "dropout", "weights"]
+
 
 class Noise(Section):
     """One place where passes differ. Its tensor is `outer` x batch x `inner` in memory."""
@@ -23,8 +26,7 @@ class MemberPlan(Section):
     batched: bool  # False: the graph is only right for one case and one pass at a time
     output_shape: list[int]
 
-
-class NetworkPlan(Section):
-    members: list[MemberPlan]
-    passes: int
-    seed: int
+    @property
+    def varies(self) -> bool:
+        """Whether its draws differ."""
+        return bool(self.noise)

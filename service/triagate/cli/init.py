@@ -1,0 +1,2 @@
+def init() -> None:
+    """Write a commented model.toml for a model."""

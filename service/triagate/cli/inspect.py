@@ -1,0 +1,2 @@
+def inspect() -> None:
+    """Show what a file decodes to."""
