@@ -15,6 +15,7 @@ from triagate.errors import Conflict
 
 FORMAT = 1
 QUEUE = "queue"
+INPUT = "input.npy"  # among the files of a case that a person will see
 
 Decision = Literal["accept", "review"]
 State = Literal["accepted", "queued", "claimed", "reviewed"]
@@ -44,14 +45,16 @@ class Result(Struct, frozen=True):
     passes: int
     score: float | None
     distance: float | None
+    files: dict[str, str] = {}  # the file name of each mask or map
 
-    def answer(self) -> dict[str, Any]:
-        """The part that callers get."""
+    def answer(self, folder: str) -> dict[str, Any]:
+        """The part that callers get. Its links to masks and maps begin with `folder`."""
+        links = {role: folder + name for role, name in self.files.items()}
         return {
             "model": self.model,
             "decision": self.decision,
             "reasons": self.reasons,
-            "prediction": self.prediction,
+            "prediction": self.prediction and self.prediction | links,
             "uncertainty": self.uncertainty,
             "passes": self.passes,
         }
@@ -78,9 +81,13 @@ class Case(Struct, frozen=True, kw_only=True):
     result: Result
     audit: bool
     audit_rate: float
-    blob: str | None = None
+    files: dict[str, str | None] = {}  # each kept file's blob; None if it is stored with the case
     lease: Lease | None = None
     verdict: Verdict | None = None
+
+    def answer(self) -> dict[str, Any]:
+        """The reply to its caller."""
+        return {"case_id": self.id, **self.result.answer(f"/cases/{self.id}/files/")}
 
     @property
     def needs_reader(self) -> bool:

@@ -25,7 +25,7 @@ def predict(
         if isinstance(outcome, BadInput):
             yield {"input": source, "error": {"code": outcome.code, "detail": str(outcome)}}
         else:
-            yield {"input": source, **msgspec.to_builtins(outcome.answer())}
+            yield {"input": source, **msgspec.to_builtins(outcome.result.answer(""))}
 
 
 def serve(*bundles: str | Path, state: str | Path = Settings.state, **options: Any) -> None:

@@ -18,7 +18,8 @@ from triagate.runtime.device import gpu_count
 
 
 def decide(gate, *images):
-    return gate.decide([inputs.prepare(from_array(image), gate.spec.input) for image in images])
+    prepared = [inputs.prepare(from_array(image), gate.spec.input) for image in images]
+    return [result for result, _ in gate.decide(prepared)]
 
 
 def test_a_result_depends_on_neither_batch_nor_order_nor_threads(bundle):
@@ -37,7 +38,7 @@ def test_blank_strange_and_invalid_cases_go_to_review_and_spare_their_neighbours
     images = [np.full((SIZE, SIZE), 100, np.uint8), strange_case(), clear_case()]
     prepared = [inputs.prepare(from_array(image), gate.spec.input) for image in images]
     invalid = inputs.Prepared(np.full((1, SIZE, SIZE), np.inf, np.float32), blank=False)
-    results = gate.decide([invalid, *prepared])
+    results = [result for result, _ in gate.decide([invalid, *prepared])]
     expected = [["invalid_output"], ["unfamiliar_input"], ["unfamiliar_input"], []]
     assert [result.reasons for result in results] == expected
     assert results[0].prediction is None

@@ -61,7 +61,7 @@ class Predict:
                 caller.name, bundle, content, key.decode("latin-1") if key else None
             )
 
-        body = json.encode({"case_id": case.id, **case.result.answer()})
+        body = json.encode(case.answer())
         reply = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": reply})
         await send({"type": "http.response.body", "body": body})

@@ -7,6 +7,8 @@ from pydantic import BaseModel
 
 from triagate.api.common import Party, Reviewer, Running, reply
 from triagate.api.views import case_view, check_access, moment
+from triagate.cases import INPUT
+from triagate.errors import NotFound
 from triagate.inputs.kept import show
 from triagate.tasks import task_for
 
@@ -29,8 +31,10 @@ async def get_input(case_id: str, caller: Party, service: Running) -> Response:
     """The decoded input of a queued case: a PNG image, or a JSON row."""
     case = await service.ledger.get(case_id)
     check_access(case, caller)
+    if INPUT not in case.files:
+        raise NotFound("Inputs are kept only for cases that go to a reader.", "input_not_kept")
     spec = await service.ledger.spec(case.result.model)
-    kept = await service.ledger.input(case)
+    kept = await service.ledger.file(case, INPUT)
     content, media_type = await asyncio.to_thread(show, kept, spec.input)
     return Response(content, media_type=media_type, headers={"Cache-Control": "no-store"})
 

@@ -29,7 +29,7 @@ def case_view(case: Case, caller: Caller) -> dict[str, Any]:
     }
     # Before the verdict, the model's answer would steer a reader and give away an audit.
     if check_access(case, caller) or verdict:
-        view |= case.result.answer() | {"audit": case.audit and case.result.decision == "accept"}
+        view |= case.answer() | {"audit": case.audit and case.result.decision == "accept"}
     return view
 
 

@@ -16,6 +16,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
 class Prepared(NamedTuple):
     tensor: Floats  # float32, of `InputSpec.shape`
     blank: bool  # all of one value, which no model may vouch for
+    in_scope: bool = True
 
 
 @np.errstate(over="ignore")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,11 @@ from triagate.runtime.device import Device
 from triagate.runtime.loading import load_network
 from triagate.stats.outline import outline
 from triagate.tasks import task_for
+
+
+class Decided(NamedTuple):
+    result: Result
+    files: dict[str, bytes]  # the content of each of the result's files, by name
 
 
 class Gate:
@@ -30,8 +36,9 @@ class Gate:
         self._threshold = None if self.fault else manifest.certificate.threshold
 
     @np.errstate(all="ignore")
-    def decide(self, prepared: Sequence[inputs.Prepared]) -> list[Result]:
-        tensors, blank = map(np.array, zip(*prepared, strict=True))
+    def decide(self, prepared: Sequence[inputs.Prepared]) -> list[Decided]:
+        tensors = np.array([case.tensor for case in prepared])
+        blank = np.array([case.blank or not case.in_scope for case in prepared])
         inference = climb(self.network, self._task, self.manifest.ladder, tensors)
         estimate = inference.estimate
         distances = self._familiar.distance(inference.features, outline(tensors))
@@ -62,4 +69,4 @@ class Gate:
                     distance=distance,
                 )
             )
-        return results
+        return [Decided(result, {}) for result in results]

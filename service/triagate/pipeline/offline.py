@@ -7,27 +7,26 @@ from pathlib import Path
 
 from triagate import inputs
 from triagate.bundle import Bundle
-from triagate.cases import Result
 from triagate.datasets import Sample, open_samples
 from triagate.errors import BadInput
-from triagate.pipeline.gate import Gate
+from triagate.pipeline.gate import Decided, Gate
 from triagate.runtime.device import Device, core_count
 
 _BATCH = 32
 
-Decided = tuple[str, Result | BadInput]
+Outcome = tuple[str, Decided | BadInput]
 
 
 def decide_files(
     bundle: Bundle, paths: Sequence[Path], split: str | None, device: Device
-) -> Iterator[Decided]:
+) -> Iterator[Outcome]:
     """Each case's source, with its result or the reason that it has none, in order."""
     spec, cores = bundle.manifest.spec, core_count()
     samples = [sample for path in paths for sample in open_samples(path, spec, split, False)]
     threads = min(cores, len(samples))
     gate = Gate(bundle, device, cores // threads)
     size = min(_BATCH, len(samples) // threads)
-    pending: deque[Future[list[Decided]]] = deque()
+    pending: deque[Future[list[Outcome]]] = deque()
     with ThreadPoolExecutor(threads) as executor:
         for start in range(0, len(samples), size):
             pending.append(executor.submit(_decide, gate, samples[start : start + size]))
@@ -37,7 +36,7 @@ def decide_files(
             yield from batch.result()
 
 
-def _decide(gate: Gate, samples: Sequence[Sample]) -> list[Decided]:
+def _decide(gate: Gate, samples: Sequence[Sample]) -> list[Outcome]:
     prepared: list[inputs.Prepared | BadInput] = []
     for sample in samples:
         try:

@@ -4,7 +4,7 @@ import hmac
 import json
 import secrets
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Self
 
 from msgspec.structs import replace
@@ -16,8 +16,8 @@ from triagate.spec import Spec
 from triagate.store import Blobs, Change, Store, Write
 
 FORMAT = 1
-# An input this small is stored with its case: a file would cost two more disk syncs.
-_SMALL_INPUT = 2**13
+# A file this small is stored with its case: a blob would cost two more disk syncs.
+_SMALL_FILE = 2**13
 
 
 class Ledger:
@@ -44,25 +44,18 @@ class Ledger:
         # Salted, since a key may well be an accession number.
         return hmac.digest(self._salt, f"{caller}\n{idempotency_key}".encode(), "sha256")[:16].hex()
 
-    async def add(self, case: Case, kept: bytes | None) -> bool:
-        """Store a new case, and the input for its reader. False if a case with this id exists."""
-        if kept and len(kept) > _SMALL_INPUT:
-            # Before the case, so that no queued case is ever without its input.
-            case = replace(case, blob=await self._blobs.put(kept))
-        change = _change(case, cases.opened(case), None, 0)
-        if kept and not case.blob:
-            change.writes = [*change.writes, Write(f"input:{case.id}", 0, b64encode(kept).decode())]
-        added = await self.store.commit(change)
-        if case.blob and not added:
-            await self._blobs.delete(case.blob)
-        return added
+    async def add(self, case: Case, files: Mapping[str, bytes]) -> Case | None:
+        """Store a new case with its files. None if a case with this id exists."""
+        return await self._save(case, cases.opened(case), files, None, 0)
 
-    async def input(self, case: Case) -> bytes:
-        if case.blob:
-            return await self._blobs.get(case.blob)
-        if record := await self.store.get(f"input:{case.id}"):
-            return b64decode(record.value)
-        raise NotFound("Inputs are kept only for cases that go to a reader.", "input_not_kept")
+    async def file(self, case: Case, name: str) -> bytes:
+        if name not in case.files:
+            raise NotFound("This case has no such file.", "unknown_file")
+        if blob := case.files[name]:
+            return await self._blobs.get(blob)
+        record = await self.store.get(f"file:{case.id}:{name}")
+        assert record, "it was stored in one change with its case"
+        return b64decode(record.value)
 
     async def find(self, case_id: str) -> Case | None:
         record = await self.store.get(f"case:{case_id}")
@@ -73,14 +66,19 @@ class Ledger:
             return case
         raise no_such_case()
 
-    async def advance(self, case_id: str, transition: Callable[[Case], Step | None]) -> Case:
+    async def advance(
+        self,
+        case_id: str,
+        transition: Callable[[Case], Step | None],
+        files: Mapping[str, bytes] | None = None,
+    ) -> Case:
         """Apply `transition` to the latest state of a case, again if another writer came first."""
         while record := await self.store.get(f"case:{case_id}"):
             case = cases.decode(record.value)
             if (step := transition(case)) is None:
                 return case
-            if await self.store.commit(_change(*step, case, record.version)):
-                return step[0]
+            if saved := await self._save(*step, files or {}, case, record.version):
+                return saved
         raise no_such_case()
 
     async def register(self, model: ModelId, spec: Spec) -> None:
@@ -95,15 +93,35 @@ class Ledger:
             self._specs[model] = Spec.model_validate(json.loads(record.value)["spec"])
         return self._specs[model]
 
+    async def _save(
+        self,
+        case: Case,
+        event: cases.Event,
+        files: Mapping[str, bytes],
+        before: Case | None,
+        version: int,
+    ) -> Case | None:
+        writes, blobs = [], {}
+        for name, content in files.items():
+            if len(content) > _SMALL_FILE:
+                # Before the case, so that no stored case is ever without its files.
+                blobs[name] = await self._blobs.put(content)
+            else:
+                writes.append(Write(f"file:{case.id}:{name}", 0, b64encode(content).decode()))
+        if files:
+            case = replace(case, files=case.files | {name: blobs.get(name) for name in files})
+        change = Change(
+            writes=[*writes, Write(f"case:{case.id}", version, cases.encode(case).decode())],
+            drop=cases.entries(before) if before else (),
+            put=cases.entries(case),
+            events=[cases.encode(event).decode()],
+        )
+        if await self.store.commit(change):
+            return case
+        for blob in blobs.values():
+            await self._blobs.delete(blob)
+        return None
+
 
 def no_such_case() -> NotFound:
     return NotFound("There is no such case.", "unknown_case")
-
-
-def _change(case: Case, event: cases.Event, before: Case | None, version: int) -> Change:
-    return Change(
-        writes=[Write(f"case:{case.id}", version, cases.encode(case).decode())],
-        drop=cases.entries(before) if before else (),
-        put=cases.entries(case),
-        events=[cases.encode(event).decode()],
-    )

@@ -25,7 +25,7 @@ class Intake:
         self._bundles, self._pool, self._ledger, self._metrics = bundles, pool, ledger, metrics
 
     def choose(self, model: str | None) -> Bundle:
-        if model in self._bundles:
+        if model is not None and model in self._bundles:
             return self._bundles[model]
         if model is None and len(self._bundles) == 1:
             return next(iter(self._bundles.values()))
@@ -57,9 +57,9 @@ class Intake:
             audit=audit,
             audit_rate=audit_rate,
         )
-        if await ledger.add(case, done.kept):
+        if stored := await ledger.add(case, done.files):
             self._metrics.case(case.result)
-            return case
+            return stored
         return _repeated(await ledger.get(case_id), bundle, digest)
 
 

@@ -35,7 +35,7 @@ class Job(Struct, array_like=True):
 
 class Done(Struct, array_like=True, tag=True):
     result: Result
-    kept: bytes | None  # the input for a reader, if one will see it
+    files: dict[str, bytes]  # the result's masks and maps, and the input if a reader will see it
 
 
 class Failed(Struct, array_like=True, tag=True):

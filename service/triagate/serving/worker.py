@@ -12,6 +12,7 @@ from msgspec import msgpack
 
 from triagate import inputs
 from triagate.bundle import open_bundle
+from triagate.cases import INPUT
 from triagate.errors import SetupError, TriagateError
 from triagate.inputs.kept import keep
 from triagate.pipeline import Gate
@@ -32,9 +33,10 @@ def work(gates: dict[str, Gate], jobs: list[Job]) -> list[Done | Failed]:
             batches.setdefault(job.model, []).append((place, decoded, prepared))
     for model, batch in batches.items():
         results = gates[model].decide([prepared for _, _, prepared in batch])
-        for (place, decoded, _), result in zip(batch, results, strict=True):
-            seen = jobs[place].audit or result.decision == "review"
-            outcomes[place] = Done(result, keep(decoded) if seen else None)
+        for (place, decoded, _), (result, files) in zip(batch, results, strict=True):
+            if jobs[place].audit or result.decision == "review":
+                files[INPUT] = keep(decoded)
+            outcomes[place] = Done(result, files)
     return [outcomes[place] for place in range(len(jobs))]
 
 
