@@ -10,12 +10,12 @@ import math
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
 from sklearn.datasets import load_breast_cancer
 from torch import nn
 
 from triagate.demo import holdout
+from triagate.onboarding.export import export_onnx
 
 HERE = Path(__file__).parent
 
@@ -89,30 +89,11 @@ def fit(model, inputs, labels, epochs, augment=None):
     return model, inputs[:2].contiguous()
 
 
-def export(model, example, path):
-    model.eval()
-    for module in model.modules():
-        if isinstance(module, nn.Dropout):
-            module.train()
-    program = torch.onnx.export(
-        model,
-        (example,),
-        input_names=["input"],
-        output_names=["logits"],
-        dynamic_shapes=({0: "batch"},),
-    )
-    proto = program.model_proto
-    # The exporter's notes are stack traces, with the paths of the training machine.
-    for item in [proto.graph, *proto.graph.node, *proto.graph.value_info]:
-        del item.metadata_props[:]
-    onnx.save(proto, path)
-
-
 def blood_cells(path):
     data = np.load(path)
     images = as_tensor(data["train_images"])
     trained = fit(cnn(3, 8), images, data["train_labels"], epochs=60, augment=turn_and_shift)
-    export(*trained, HERE / "blood-cells" / "cnn.onnx")
+    export_onnx(*trained, HERE / "blood-cells" / "cnn.onnx", keep_dropout=True)
 
 
 def chest_xray(path):
@@ -120,7 +101,7 @@ def chest_xray(path):
     rows = holdout.chest_xray(data["train_images"]).train
     images = as_tensor(data["train_images"][rows])
     trained = fit(cnn(1, 2), images, data["train_labels"][rows], epochs=40, augment=shift)
-    export(*trained, HERE / "chest-xray" / "cnn.onnx")
+    export_onnx(*trained, HERE / "chest-xray" / "cnn.onnx", keep_dropout=True)
 
 
 def breast_cytology(_):
@@ -128,7 +109,7 @@ def breast_cytology(_):
     rows = holdout.breast_cytology(table).train
     inputs = torch.from_numpy(table[rows]).float()
     trained = fit(mlp(inputs), inputs, labels[rows], epochs=40)
-    export(*trained, HERE / "breast-cytology" / "mlp.onnx")
+    export_onnx(*trained, HERE / "breast-cytology" / "mlp.onnx", keep_dropout=True)
 
 
 RECIPES = {"blood-cells": blood_cells, "chest-xray": chest_xray, "breast-cytology": breast_cytology}
