@@ -1,23 +1,30 @@
-"""A folder with a subfolder per class, or with a label table beside the files."""
+"""A folder with a subfolder per class, with masks, or with a label table beside the files."""
 
-import os
 from pathlib import Path
 
-from triagate.datasets import table
+from triagate.datasets import labels, pairs, table
+from triagate.datasets.files import files_under, is_table
 from triagate.datasets.sample import Sample, from_file
-from triagate.errors import SetupError
+from triagate.errors import BadInput, SetupError
 from triagate.spec import Spec
-
-_CLUTTER = {"thumbs.db", "desktop.ini", "dicomdir", "__macosx"}
 
 
 def read(path: Path, spec: Spec, labelled: bool) -> list[Sample]:
-    files = _files(path)
-    tables = [file for file in files if table.is_table(file)]
+    paired = pairs.find(path)
     if not labelled:
+        files = files_under(paired[0] if paired else path)
         if spec.input.kind == "table":
-            return [sample for file in files for sample in _unlabelled(file, spec)]
-        return [from_file(file, spec) for file in files if not table.is_table(file)]
+            return [sample for file in files for sample in _rows(file, spec)]
+        return pairs.unlabelled([file for file in files if not is_table(file)], spec)
+    if spec.task == "segmentation":
+        if paired is None:
+            raise SetupError(
+                f"{path} has no masks. Give it the folders images and labels (or masks), or "
+                "imagesTr and labelsTr."
+            )
+        return pairs.read(*paired, spec)
+    files = files_under(path)
+    tables = [file for file in files if is_table(file)]
     if len(tables) == 1 and tables[0].parent == path:
         return table.read(tables[0], spec, labelled)
     if loose := [file for file in files if file.parent == path]:
@@ -25,20 +32,14 @@ def read(path: Path, spec: Spec, labelled: bool) -> list[Sample]:
             f"{loose[0]} has no label. Put each file in a subfolder named after its class, or "
             "give the path of a label table."
         )
-    return [from_file(file, spec, file.relative_to(path).parts[0]) for file in files]
+    try:
+        return [
+            from_file(file, spec, labels.from_cell(file.relative_to(path).parts[0], spec))
+            for file in files
+        ]
+    except BadInput as error:
+        raise SetupError(f"{path}: subfolders are named after their label. {error}") from None
 
 
-def _unlabelled(file: Path, spec: Spec) -> list[Sample]:
-    return table.read(file, spec, False) if table.is_table(file) else [from_file(file, spec)]
-
-
-def _files(path: Path) -> list[Path]:
-    files = []
-    for parent, folders, names in os.walk(path, followlinks=True):
-        folders[:] = filter(_is_data, folders)
-        files += [Path(parent, name) for name in names if _is_data(name)]
-    return sorted(files)
-
-
-def _is_data(name: str) -> bool:
-    return not name.startswith(".") and name.lower() not in _CLUTTER
+def _rows(file: Path, spec: Spec) -> list[Sample]:
+    return table.read(file, spec, False) if is_table(file) else [from_file(file, spec)]

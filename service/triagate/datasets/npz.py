@@ -1,4 +1,4 @@
-"""An .npz file with `images` (or `features`) and `labels`, or MedMNIST's `<split>_images`."""
+"""An .npz file with `images` (or `features`) and `labels` (or `masks`), or MedMNIST's layout."""
 
 import zipfile
 import zlib
@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 
 from triagate.arrays import Array
-from triagate.datasets.sample import Sample
-from triagate.errors import SetupError
+from triagate.datasets import labels
+from triagate.datasets.sample import Sample, refuse
+from triagate.errors import BadInput, SetupError
 from triagate.inputs.decoded import Decoded, from_array
+from triagate.inputs.mask import mask_from_array
 from triagate.inputs.table import from_cells
 from triagate.spec import Spec, plain
 
 
 def read(path: Path, spec: Spec, split: str | None, labelled: bool) -> list[Sample]:
     key = "features" if spec.input.kind == "table" else "images"
+    truth = "masks" if spec.task == "segmentation" else "labels"
     prefix = f"{split}_" if split else ""
-    wanted = [prefix + key, prefix + "labels"] if labelled else [prefix + key]
+    subgroups = spec.data.subgroup_columns if labelled else []
+    wanted = [prefix + name for name in ([key, truth, *subgroups] if labelled else [key])]
     extra = [prefix + "patient_ids", prefix + "exam_ids"]
     arrays, names = load(path, [*wanted, *extra, "class_names"])
     if missing := [name for name in wanted if name not in arrays]:
@@ -33,13 +37,14 @@ def read(path: Path, spec: Spec, split: str | None, labelled: bool) -> list[Samp
     for name in [*wanted[1:], *([groups] if groups else [])]:
         if len(arrays[name]) != len(cases):
             raise SetupError(f"{path.name} has {len(cases)} {key} and {len(arrays[name])} {name}.")
-    labels = _labels(arrays[wanted[1]], arrays.get("class_names"), spec) if labelled else None
+    truths = _labels(path, arrays[wanted[1]], arrays.get("class_names"), spec) if labelled else None
     return [
         Sample(
             f"{path}[{row}]",
             partial(_decode, case, spec),
-            labels[row] if labels else None,
+            truths[row] if truths else None,
             str(arrays[groups][row]) if groups else None,
+            {name: str(arrays[prefix + name][row]) for name in subgroups},
         )
         for row, case in enumerate(cases)
     ]
@@ -62,17 +67,42 @@ def load(path: Path, wanted: list[str]) -> tuple[dict[str, Array], list[str]]:
 def _decode(case: Array, spec: Spec) -> Decoded:
     if spec.input.kind == "table":
         return from_cells([str(value) for value in case.ravel().tolist()], spec.input.columns)
-    return from_array(case)
+    return from_array(case, spec.input.kind == "volume")
 
 
-def _labels(labels: Array, names: Array | None, spec: Spec) -> list[Any]:
-    if labels.dtype.kind in "SU":
-        return [str(label) for label in labels.astype(str).ravel()]
-    same_classes = names is not None and set(map(plain, names.astype(str))) == set(
-        map(plain, spec.classes)
-    )
-    if names is not None and same_classes and labels.size == len(labels):
-        # The file's own order of the classes may not be the model's.
-        by_number = dict(enumerate(names.astype(str).tolist()))
-        return [by_number.get(label, label) for label in labels.ravel().tolist()]
-    return list(labels)
+def _labels(path: Path, values: Array, names: Array | None, spec: Spec) -> list[Any]:
+    if spec.task == "segmentation":
+        dimensions = len(spec.input.shape) - 1
+        masks = (mask.squeeze() if mask.ndim > dimensions else mask for mask in values)
+        return [partial(mask_from_array, mask) for mask in masks]
+    own = [] if names is None else [plain(name) for name in names.astype(str)]
+    # The file's own order of the classes may not be the model's.
+    classes = [plain(name) for name in spec.classes]
+    order = [own.index(name) for name in classes] if own and set(classes) <= set(own) else None
+    if order and values.shape[1:] == (len(own),) and len(own) > 1:
+        values, order = values[:, order], None
+    if spec.task == "classification":
+        if values.dtype.kind in "SU":
+            return [str(label) for label in values.astype(str).ravel()]
+        if order and values.size == len(values):
+            by_number = dict(enumerate(own))
+            return [by_number.get(label, label) for label in values.ravel().tolist()]
+        return list(values)
+
+    parsed, problems = [], []
+    for row, label in enumerate(values):
+        try:
+            parsed.append(_label(np.ravel(label), spec))
+        except BadInput as error:
+            problems.append(f"{path}[{row}]: {error}")
+    refuse(problems, f"{len(problems):,} of {len(values):,} labels cannot be used:")
+    return parsed
+
+
+def _label(label: Array, spec: Spec) -> Any:
+    cells = label.astype(str).tolist()
+    if spec.task == "multilabel" and (label.dtype.kind not in "SU" or len(cells) > 1):
+        return labels.from_flags(cells, spec)
+    if len(cells) != 1:
+        raise BadInput(f"The label is {len(cells)} values, and must be one.")
+    return labels.from_cell(cells[0], spec)

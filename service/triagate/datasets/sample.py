@@ -1,29 +1,50 @@
 """One case of a data set."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from triagate import inputs
-from triagate.errors import BadInput
+from triagate.errors import BadInput, SetupError
 from triagate.spec import Spec
+
+_PROBLEMS_SHOWN = 10
 
 
 @dataclass(frozen=True)
 class Sample:
+    """`label` goes by the task.
+
+    Classification: a class's name or position, as the data set gives it. Regression: a float.
+    Multilabel: floats in the order of the classes: 1, 0, or NaN where it is not known.
+    Segmentation: a function that gives the mask on the input's own grid, or raises BadInput.
+    """
+
     source: str  # the file or row, as the user would look for it
     decode: Callable[[], inputs.Decoded]  # raises BadInput
     label: Any = None
     patient: str | None = None
+    subgroups: Mapping[str, str] = field(default_factory=dict)  # by [data] subgroup_columns
 
 
 def from_file(path: Path, spec: Spec, label: Any = None) -> Sample:
-    def decode() -> inputs.Decoded:
-        try:
-            content = path.read_bytes()
-        except OSError as error:
-            raise BadInput(f"Cannot read {path.name}: {error.strerror}.") from None
-        return inputs.decode(content, spec.input)
+    return Sample(str(path), partial(_decode, path, spec), label)
 
-    return Sample(str(path), decode, label)
+
+def read_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"Cannot read {path.name}: {error.strerror}.") from None
+
+
+def refuse(problems: Sequence[str], headline: str) -> None:
+    if problems:
+        more = ["..."] if len(problems) > _PROBLEMS_SHOWN else []
+        raise SetupError("\n  ".join([headline, *problems[:_PROBLEMS_SHOWN], *more]))
+
+
+def _decode(path: Path, spec: Spec) -> inputs.Decoded:
+    return inputs.decode(read_file(path), spec.input)

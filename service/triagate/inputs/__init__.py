@@ -4,18 +4,21 @@ import base64
 from collections.abc import Callable
 
 from triagate.errors import BadInput, UnknownFormat
-from triagate.inputs import dicom, jpeg, png, table
-from triagate.inputs.decoded import Decoded
+from triagate.inputs import dicom, jpeg, nifti, npy, png, table
+from triagate.inputs.decoded import Decoded, from_array
+from triagate.inputs.grid import Grid
+from triagate.inputs.mask import decode_mask
 from triagate.inputs.tensor import Prepared, prepare
 from triagate.spec import InputSpec
 
-__all__ = ["Decoded", "Prepared", "decode", "prepare"]
+__all__ = ["Decoded", "Grid", "Prepared", "decode", "decode_mask", "prepare"]
 
 # DICOM comes first, since its free preamble may hold another format's signature.
 _FORMATS: list[tuple[Callable[[bytes], bool], Callable[[bytes], Decoded]]] = [
     (dicom.recognises, dicom.decode),
     (png.recognises, png.decode),
     (jpeg.recognises, jpeg.decode),
+    (nifti.recognises, nifti.decode),
 ]
 
 
@@ -29,7 +32,9 @@ def decode(content: bytes, spec: InputSpec) -> Decoded:
     for recognises, read in _FORMATS:
         if recognises(content):
             return read(content)
-    raise UnknownFormat("This model takes an image, and the input is not PNG, JPEG or DICOM.")
+    if npy.recognises(content):
+        return from_array(npy.read(content), spec.kind == "volume")
+    raise UnknownFormat("The input is not PNG, JPEG, DICOM, NIfTI or .npy.")
 
 
 def _file_in_json(content: bytes) -> bytes:

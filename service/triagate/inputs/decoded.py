@@ -1,6 +1,8 @@
 """What every format decodes to."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -8,19 +10,34 @@ from PIL import ExifTags, Image
 from triagate.arrays import Array
 from triagate.errors import BadInput, TooLarge
 
-MAX_PIXELS = 2**27  # about 11,500 x 11,500; a mammogram has a fifth of that
+if TYPE_CHECKING:
+    from triagate.inputs.scope import Tags
+
+MAX_PIXELS = 2**27  # of one image: about 11,500 x 11,500; a mammogram has a fifth of that
+MAX_DECODED_BYTES = 2**31  # of one case: 4,096 CT slices
 
 
-@dataclass(frozen=True)
-class Decoded:
-    """A table row, or an image at full size and depth with white high.
+class Decoded(NamedTuple):
+    """A table row, or an image or volume at full size and depth with white high.
 
-    An image is H x W or H x W x 3: uint8 or uint16 over the type's whole range, or floats in 0..1.
-    `patient` serves `build`'s split alone, and is never stored.
+    An image is H x W, and a `stacked` one (a volume, or frames) has a third axis before those.
+    Channels, if there are several, come last. Values are uint8 or uint16 over the type's whole
+    range, or floats in 0..1, unless they are `measured`: in their own units, with no known white.
     """
 
     values: Array
-    patient: str | None = None
+    patient: str | None = None  # serves `build`'s split alone, and is never stored
+    stacked: bool = False
+    measured: bool = False
+    spacing: tuple[float, ...] | None = None  # in mm, along each spatial axis
+    affine: Array | None = None  # from a volume's indices to RAS+ mm
+    tags: "Tags | None" = None
+    shown: Callable[[], Array] | None = None  # measured values through the file's own window
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Without the channels."""
+        return self.values.shape[: 2 + self.stacked]
 
 
 def check_size(pixels: int) -> None:
@@ -28,8 +45,16 @@ def check_size(pixels: int) -> None:
         raise TooLarge(f"The image has {pixels:,} pixels, and the limit is {MAX_PIXELS:,}.")
 
 
+def check_bytes(shape: Sequence[int], item_size: int = 1) -> None:
+    if (size := math.prod(map(int, shape)) * item_size) > MAX_DECODED_BYTES:
+        raise TooLarge(
+            f"The input comes to {size // 2**20:,} MiB when decoded, and the limit is "
+            f"{MAX_DECODED_BYTES // 2**20:,} MiB."
+        )
+
+
 def white(pixels: Array) -> int:
-    return int(np.iinfo(pixels.dtype).max) if pixels.dtype.kind == "u" else 1
+    return (1 << 8 * pixels.itemsize) - 1 if pixels.dtype.kind == "u" else 1
 
 
 def upright(pixels: Array, picture: Image.Image) -> Array:
@@ -41,28 +66,58 @@ def upright(pixels: Array, picture: Image.Image) -> Array:
     return pixels[:: -1 if rows else 1, :: -1 if columns else 1]
 
 
-def image(pixels: Array, patient: str | None = None) -> Decoded:
-    """Give grey the same form, however many channels it was saved with."""
-    if pixels.ndim == 3 and pixels.shape[2] <= 2:
-        pixels = pixels[..., 0]
-    elif pixels.ndim == 3:
-        red, green, blue = (pixels[..., channel] for channel in range(3))
-        grey = not ((red != green).any() or (red != blue).any())
-        pixels = red if grey else pixels[..., :3]
-    return Decoded(pixels, patient)
+def without_spare_channels(pixels: Array) -> Array:
+    """Give a grey image the same form, however many channels it was saved with."""
+    if pixels.ndim == 2:
+        return pixels
+    if pixels.shape[2] <= 2:
+        return pixels[..., 0]
+    # The middle row settles most colour images without a pass over the rest.
+    for part in (pixels[len(pixels) // 2], pixels):
+        if (part[..., 0] != part[..., 1]).any() or (part[..., 0] != part[..., 2]).any():
+            return pixels[..., :3]
+    return pixels[..., 0]
 
 
-def from_array(pixels: Array) -> Decoded:
-    """An image that a data set holds as numbers, and not as a file."""
+def image(pixels: Array) -> Decoded:
+    return Decoded(without_spare_channels(pixels))
+
+
+def from_array(pixels: Array, stacked: bool = False) -> Decoded:
+    """An image or a volume that is held as numbers, with nothing said about them."""
+    if stacked:
+        if pixels.ndim == 4 and pixels.shape[0] < pixels.shape[3]:
+            pixels = np.moveaxis(pixels, 0, -1)
+        if pixels.ndim not in (3, 4) or not pixels.size:
+            raise BadInput(
+                f"A volume is D x H x W, with any channels first or last, and this array is "
+                f"{pixels.shape}.",
+                "wrong_shape",
+            )
+        return from_numbers(pixels, stacked)
     if pixels.ndim == 3 and pixels.shape[0] in (1, 3) and pixels.shape[2] > 4:
         pixels = np.moveaxis(pixels, 0, -1)
     if pixels.ndim not in (2, 3) or (pixels.ndim == 3 and pixels.shape[2] > 4) or not pixels.size:
-        raise BadInput(f"An image is H x W or H x W x 3, and this array is {pixels.shape}.")
-    if pixels.dtype not in (np.uint8, np.uint16):
-        if pixels.dtype.kind != "f" or not ((pixels >= 0) & (pixels <= 1)).all():
-            raise BadInput(
-                f"Pixels must be uint8, uint16, or floats in 0..1, and these {pixels.dtype} "
-                "values are not. Save them as they were before normalisation."
-            )
-        pixels = pixels.astype(np.float32)
-    return image(pixels)
+        raise BadInput(
+            f"An image is H x W or H x W x 3, and this array is {pixels.shape}.", "wrong_shape"
+        )
+    check_size(pixels.shape[0] * pixels.shape[1])
+    decoded = from_numbers(pixels, stacked)
+    return decoded._replace(values=without_spare_channels(decoded.values))
+
+
+def from_numbers(values: Array, stacked: bool) -> Decoded:
+    if values.dtype.kind not in "buif":
+        raise BadInput("Pixels must be real numbers, and these are not.", "bad_value")
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    if stacked and values.shape[3:] == (1,):
+        values = values[..., 0]
+    measured = values.dtype not in (np.uint8, np.uint16)
+    if values.dtype.kind in "bf":
+        with np.errstate(over="ignore"):
+            values = values.astype(np.float32, copy=False)
+        least, most = values.min(), values.max()
+        if not (np.isfinite(least) and np.isfinite(most)):
+            raise BadInput("Some pixels are NaN or infinite.", "bad_value")
+        measured = bool(least < 0 or most > 1)
+    return Decoded(values, stacked=stacked, measured=measured)

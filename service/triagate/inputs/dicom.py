@@ -25,7 +25,7 @@ def recognises(content: bytes) -> bool:
 def decode(content: bytes) -> Decoded:
     try:
         dataset = _read(content)
-        return image(_render(dataset), str(dataset.get("PatientID") or "") or None)
+        return image(_render(dataset))._replace(patient=str(dataset.get("PatientID") or "") or None)
     except BadInput:
         raise
     except Exception:  # of many types, and their messages quote tag values

@@ -4,8 +4,10 @@ import io
 import struct
 
 import imagecodecs
+import numpy as np
 from PIL import PngImagePlugin
 
+from triagate.arrays import Array
 from triagate.errors import BadInput
 from triagate.inputs.decoded import Decoded, check_size, image, upright
 
@@ -28,3 +30,10 @@ def decode(content: bytes) -> Decoded:
     except Exception:  # codecs report damage through many types
         raise BadInput("The PNG file is damaged or cut short.") from None
     return image(pixels)
+
+
+def encode(pixels: Array) -> bytes:
+    """Floats in 0..1 become 16 bits."""
+    if pixels.dtype.kind == "f":
+        pixels = np.rint(np.nan_to_num(pixels).clip(0, 1) * 65535).astype(np.uint16)
+    return bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=1))

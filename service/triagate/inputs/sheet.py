@@ -1,18 +1,22 @@
-"""Delimited text as people save it: any usual separator, title rows, blank rows."""
+"""Tables as people save them: Excel or text with any usual separator, title rows, blank rows."""
 
 import csv
 import io
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from triagate.errors import BadInput
+from triagate.inputs import workbook
 from triagate.spec import plain
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+_Lines = Iterator[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -25,21 +29,23 @@ class Sheet:
 
 def read_sheet(content: bytes, columns: Sequence[str]) -> Sheet:
     """The header is the first row that names all of `columns`."""
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadInput('The table is not UTF-8 text. Save it as "CSV UTF-8".') from None
-    wanted = [plain(column) for column in columns]
-    missing = list(columns)
-    for separator in _SEPARATORS:
-        lines = _lines(text, separator)
-        for _, (_, cells) in zip(range(_HEADER_WITHIN), lines, strict=False):
+    found, missing = [], list(columns)
+    excel = workbook.recognises(content)
+    for separator, lines in _pages(content) if excel else _readings(content):
+        for _, cells in islice(lines, _HEADER_WITHIN):
             header = [plain(cell) for cell in cells]
-            absent = [column for column in columns if plain(column) not in header]
-            if not absent:
-                return Sheet(list(_rows(lines, header, wanted)), separator)
-            missing = min(missing, absent, key=len)
-    raise BadInput(f"The table has no column named {listed(missing)}.", "missing_column")
+            if absent := [column for column in columns if plain(column) not in header]:
+                missing = min(missing, absent, key=len)
+                continue
+            found.append(Sheet(list(_rows(lines, header, columns)), separator))
+            break
+        if found and not excel:
+            break
+    if not found:
+        raise BadInput(f"The table has no column named {listed(missing)}.", "missing_column")
+    if len(found) > 1:
+        raise BadInput(f"{len(found)} sheets of the workbook have these columns. Keep one.")
+    return found[0]
 
 
 def number(cell: str, separator: str) -> float:
@@ -61,19 +67,35 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(repr(name) for name in names[:most]) + more
 
 
-def _lines(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _pages(content: bytes) -> Iterator[tuple[str, _Lines]]:
+    return ((",", _filled(enumerate(page, 1))) for page in workbook.pages(content))
+
+
+def _readings(content: bytes) -> Iterator[tuple[str, _Lines]]:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput('The table is not UTF-8 text. Save it as "CSV UTF-8".') from None
+    return ((separator, _filled(_lines(text, separator))) for separator in _SEPARATORS)
+
+
+def _lines(text: str, separator: str) -> _Lines:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
-                yield reader.line_num, stripped
+            yield reader.line_num, cells
     except csv.Error:
         raise BadInput(f"Line {reader.line_num} of the table has an unclosed quote.") from None
 
 
-def _rows(
-    lines: Iterator[tuple[int, list[str]]], header: list[str], wanted: list[str]
-) -> Iterator[tuple[int, list[str]]]:
+def _filled(lines: Iterable[tuple[int, list[str]]]) -> _Lines:
+    for line, cells in lines:
+        if any(stripped := [cell.strip() for cell in cells]):
+            yield line, stripped
+
+
+def _rows(lines: _Lines, header: list[str], columns: Sequence[str]) -> _Lines:
+    wanted = [plain(column) for column in columns]
     if repeated := [name for name in wanted if header.count(name) > 1]:
         raise BadInput(f"The table has more than one column named {listed(repeated)}.")
     places = [header.index(name) for name in wanted]

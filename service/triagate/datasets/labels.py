@@ -1,0 +1,79 @@
+"""Labels as tables and arrays give them, in the form that each task takes. Raises BadInput."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from triagate.arrays import Floats
+from triagate.errors import BadInput
+from triagate.inputs.sheet import listed, number
+from triagate.spec import Spec, plain
+
+_MEANINGS = {"negative": 0.0, "positive": 1.0, "unknown": np.nan}
+_WORDS = dict.fromkeys(["yes", "y", "true", "positive", "present"], 1.0) | dict.fromkeys(
+    ["no", "n", "false", "negative", "absent"], 0.0
+)
+_BLANK = ("", "nan", "na", "n/a", "null")
+_DELIMITERS = re.compile(r"[|;,\n]")
+
+
+def from_cell(cell: str, spec: Spec, separator: str = ",") -> Any:
+    if spec.task == "multilabel":
+        return _from_list(cell, spec)
+    if spec.task != "regression":
+        return cell
+    try:
+        return number(cell, separator)
+    except ValueError as error:
+        raise BadInput(f"The label {cell!r} {error}.") from None
+
+
+def from_flags(cells: Sequence[str], spec: Spec) -> Floats:
+    """A cell for each class."""
+    if len(cells) != len(spec.classes):
+        raise BadInput(
+            f"The case has {len(cells)} labels, and model.toml lists {len(spec.classes)} classes."
+        )
+    return np.array([_flag(*pair, spec) for pair in zip(cells, spec.classes, strict=True)])
+
+
+def _flag(cell: str, finding: str, spec: Spec) -> float:
+    word = plain(cell)
+    if word in _BLANK:
+        return _declared("blank", f"{finding!r} is blank", spec)
+    try:
+        value = _WORDS[word] if word in _WORDS else number(cell, ";")
+    except ValueError:
+        value = np.nan
+    if value == -1:
+        return _declared("minus_one", f"{finding!r} is -1", spec)
+    if value not in (0, 1):
+        raise BadInput(f"{finding!r} is {cell!r}, and must be 1 or 0, or yes or no.")
+    return value
+
+
+def _declared(key: str, fact: str, spec: Spec) -> float:
+    if (meaning := getattr(spec.data, key)) is None:
+        raise BadInput(
+            f'{fact}. Say what that means: [data] {key} = "negative", "positive" or "unknown".'
+        )
+    return _MEANINGS[meaning]
+
+
+def _from_list(cell: str, spec: Spec) -> Floats:
+    classes = [plain(name) for name in spec.classes]
+    if plain(cell) in _BLANK:
+        return np.full(len(classes), _declared("blank", "The list of findings is blank", spec))
+    known = {*classes, *map(plain, spec.data.no_finding + spec.data.other_findings)}
+    # A name may hold a comma itself, and pandas writes a list as ['a', 'b'].
+    names = [cell] if plain(cell) in known else _DELIMITERS.split(cell.strip("[]"))
+    names = [name.strip(" '\"") for name in names]
+    if unknown := [name for name in names if name and plain(name) not in known]:
+        raise BadInput(
+            f"The list has {listed(unknown)}, which model.toml does not. Correct it, or add it to "
+            "[data] other_findings if the model does not look for it."
+        )
+    present = {plain(name) for name in names}
+    return np.array([name in present for name in classes], dtype=float)

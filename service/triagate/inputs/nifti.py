@@ -1,0 +1,115 @@
+"""NIfTI-1 and NIfTI-2, plain or gzipped. Axes keep the file's order, as nibabel gives them."""
+
+import gzip
+import io
+import logging
+import zlib
+from typing import Any
+
+import numpy as np
+
+from triagate.arrays import Array
+from triagate.errors import BadInput
+from triagate.inputs.decoded import Decoded, check_bytes, from_numbers
+from triagate.inputs.stream import read_array
+
+_GZIP = b"\x1f\x8b"
+_LONGEST_HEADER = 540
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by their codes
+_ROOM_FOR_EXTENSIONS = 2**28
+
+logging.getLogger("nibabel.global").disabled = True  # it quotes headers on stderr
+
+
+def recognises(content: bytes) -> bool:
+    try:
+        return _version(_open(content).read(_LONGEST_HEADER)) is not None
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+def decode(content: bytes) -> Decoded:
+    try:
+        return _decode(_open(content))
+    except BadInput:
+        raise
+    except Exception:  # of many types, and their messages quote the header
+        raise BadInput("The NIfTI file is damaged or cut short.") from None
+
+
+def encode(values: Array, affine: Array | None, spacing: tuple[float, ...] | None) -> bytes:
+    """A .nii.gz file with a fresh header, which holds the geometry and no text."""
+    import nibabel
+
+    nib: Any = nibabel
+    values = values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
+    kind = nib.Nifti1Image if max(values.shape) < 2**15 else nib.Nifti2Image
+    volume = kind(values, affine, dtype=values.dtype)
+    if affine is not None:
+        volume.set_sform(affine, "scanner")
+        directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+        # A qform cannot hold the shear of a tilted gantry.
+        if np.allclose(directions.T @ directions, np.eye(3), atol=1e-4):
+            volume.set_qform(affine, "scanner")
+    elif spacing:
+        volume.header.set_zooms(spacing + (1,) * (values.ndim - 3))
+    volume.header.set_xyzt_units("mm")
+    with gzip.GzipFile(fileobj=(file := io.BytesIO()), mode="wb", compresslevel=1, mtime=0) as out:
+        volume.to_stream(out)
+    return file.getvalue()
+
+
+def turning(affine: Array, wanted: str | Array) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The transposition, then the axes to flip, that orient a volume like letters or an affine."""
+    from nibabel import orientations
+
+    nib: Any = orientations
+    target = nib.axcodes2ornt(wanted) if isinstance(wanted, str) else nib.io_orientation(wanted)
+    change = nib.ornt_transform(nib.io_orientation(affine), target)
+    axes = np.argsort(change[:, 0]).tolist()
+    return tuple(axes), tuple(place for place, axis in enumerate(axes) if change[axis, 1] < 0)
+
+
+def _open(content: bytes) -> io.BufferedIOBase:
+    stream = io.BytesIO(content)
+    return gzip.GzipFile(fileobj=stream) if content.startswith(_GZIP) else stream
+
+
+def _version(start: bytes) -> int | None:
+    return 1 if start[344:348] == b"n+1\0" else 2 if start[4:8] == b"n+2\0" else None
+
+
+def _decode(stream: io.BufferedIOBase) -> Decoded:
+    import nibabel
+
+    nib: Any = nibabel
+    start = stream.read(_LONGEST_HEADER)
+    kind = nib.Nifti1Header if _version(start) == 1 else nib.Nifti2Header
+    header = kind(start[: kind.sizeof_hdr])
+    shape = (*header.get_data_shape(), 1, 1)
+    channels = [side for side in shape[3:] if side != 1]
+    if len(channels) > 1:
+        raise BadInput("The NIfTI file has more axes than space and channels.", "wrong_shape")
+    if (offset := max(header.get_data_offset(), kind.single_vox_offset)) > _ROOM_FOR_EXTENSIONS:
+        raise ValueError
+    slope, intercept = header.get_slope_inter()
+    if rescaled := slope is not None and (slope, intercept) != (1, 0):
+        check_bytes(shape, 4)
+    stream.seek(offset)
+    values = read_array(stream, [*shape[:3], *channels], header.get_data_dtype(), fortran=True)
+    if rescaled:
+        values = values.astype(np.float32, copy=False)
+        values *= np.float32(slope)
+        values += np.float32(intercept)
+
+    unit = _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
+    affine = np.diag([unit, unit, unit, 1]) @ header.get_best_affine()
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise BadInput("The NIfTI file's affine does not place it in space.")
+    decoded = from_numbers(values, stacked=True)
+    return decoded._replace(
+        # Unlike a picture's, a scan's 16 bits are not a range from black to white.
+        measured=decoded.measured or values.dtype.itemsize == 2,
+        spacing=tuple(np.linalg.norm(affine[:3, :3], axis=0).tolist()),
+        affine=affine if header["sform_code"] or header["qform_code"] else None,
+    )

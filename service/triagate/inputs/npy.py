@@ -1,0 +1,26 @@
+"""NumPy's .npy files."""
+
+import io
+
+from numpy.lib import format as npy
+
+from triagate.arrays import Array
+from triagate.errors import BadInput
+from triagate.inputs.stream import read_array
+
+
+def recognises(content: bytes) -> bool:
+    return content.startswith(b"\x93NUMPY")
+
+
+def read(content: bytes) -> Array:
+    stream = io.BytesIO(content)
+    try:
+        first = npy.read_magic(stream) == (1, 0)
+        header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+        shape, fortran, dtype = header(stream)
+        return read_array(stream, shape, dtype, fortran)
+    except BadInput:
+        raise
+    except Exception:  # the header is Python source, and fails to parse in many ways
+        raise BadInput("The .npy file is damaged or cut short.") from None
