@@ -4,7 +4,7 @@ from pathlib import Path
 
 from triagate.datasets import folder, npz, table
 from triagate.datasets.files import is_table
-from triagate.datasets.sample import Sample, from_file
+from triagate.datasets.sample import Sample, from_files
 from triagate.errors import SetupError
 from triagate.spec import Spec
 
@@ -27,7 +27,7 @@ def open_samples(path: Path, spec: Spec, split: str | None, labelled: bool) -> l
     elif is_table(path):
         samples = table.read(path, spec, labelled, split)
     elif not labelled:
-        samples = [from_file(path, spec)]
+        samples = [from_files([path], spec)]
     else:
         raise SetupError(
             f"{path} is not labelled data. Give an .npz file, a CSV, TSV or Excel table, or a "

@@ -29,8 +29,9 @@ class Sample:
     subgroups: Mapping[str, str] = field(default_factory=dict)  # by [data] subgroup_columns
 
 
-def from_file(path: Path, spec: Spec, label: Any = None) -> Sample:
-    return Sample(str(path), partial(_decode, path, spec), label)
+def from_files(files: Sequence[Path], spec: Spec, label: Any = None) -> Sample:
+    """One file, the slices of a series, or a file for each channel."""
+    return Sample(str(files[0]), partial(_decode, files, spec), label)
 
 
 def read_file(path: Path) -> bytes:
@@ -38,6 +39,8 @@ def read_file(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise BadInput(f"Cannot read {path.name}: {error.strerror}.") from None
+    except ValueError:
+        raise BadInput("A file's name cannot hold a null character.") from None
 
 
 def refuse(problems: Sequence[str], headline: str) -> None:
@@ -46,5 +49,7 @@ def refuse(problems: Sequence[str], headline: str) -> None:
         raise SetupError("\n  ".join([headline, *problems[:_PROBLEMS_SHOWN], *more]))
 
 
-def _decode(path: Path, spec: Spec) -> inputs.Decoded:
-    return inputs.decode(read_file(path), spec.input)
+def _decode(files: Sequence[Path], spec: Spec) -> inputs.Decoded:
+    if len(files) == 1:
+        return inputs.decode(read_file(files[0]), spec.input)
+    return inputs.decode_parts(((file.name, read_file(file)) for file in files), spec.input)

@@ -3,43 +3,60 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from triagate.datasets import labels, npz, pairs
-from triagate.datasets.sample import Sample, from_file, read_file, refuse
+from triagate.datasets.join import Finder, without_leading_zeros
+from triagate.datasets.sample import Sample, from_files, read_file, refuse
 from triagate.errors import BadInput, SetupError
 from triagate.inputs.sheet import Sheet, read_sheet
 from triagate.inputs.table import from_cells
 from triagate.spec import Spec, plain
 
+_Row = dict[str, str]
+
 
 def read(path: Path, spec: Spec, labelled: bool, split: str | None = None) -> list[Sample]:
     data = spec.data
     own = spec.input.columns or ([] if data.join == "row" else [data.file_column])
-    if not labelled and not own:
-        return npz.read(path.with_suffix(".npz"), spec, split, False)
+    arrays = [] if own else npz.read(path.with_suffix(".npz"), spec, split, False)
+    if not own and not labelled:
+        return arrays
     about = [*filter(None, [data.patient_column]), *data.subgroup_columns] if labelled else []
     sheet, truths = _sheet(path, [*own, *about], _label_columns(spec) if labelled else [[]])
-    cases = _cases(path, sheet, spec, split)
-    samples, problems = [], []
-    for (line, cells), case in zip(sheet.rows, cases, strict=True):
+    if not own and len(arrays) != len(sheet.rows):
+        raise SetupError(f"{path} has {len(sheet.rows)} rows, and its .npz {len(arrays)} cases.")
+
+    finder, samples, problems = Finder(path.parent, spec), [], []
+    earlier: dict[str, tuple[int, Any]] = {}
+    for place, (line, cells) in enumerate(sheet.rows):
         source, row = f"{path}, line {line}", dict(zip([*own, *about, *truths], cells, strict=True))
         try:
+            if spec.input.columns:
+                case = Sample(source, partial(from_cells, cells[: len(own)], own, sheet.separator))
+            else:
+                case = from_files(finder.files(cells[0]), spec) if own else arrays[place]
             if labelled:
-                case = _described(case, row, spec)
-                case = _labelled(case, {name: row[name] for name in truths}, path, sheet, spec)
+                case = _labelled(_described(case, row, spec), row, truths, path, sheet, spec)
+                _check_repeat(case, earlier.setdefault(case.source, (line, case.label)))
+                case = replace(case, source=source)
+            samples.append(case)
         except BadInput as error:
             problems.append(f"{source}: {error}")
-        samples.append(replace(case, source=source) if labelled or spec.input.columns else case)
-    refuse(problems, f"{len(problems):,} of {len(samples):,} rows cannot be used:")
+    refuse(problems, f"{len(problems):,} of {len(sheet.rows):,} rows cannot be used:")
     return samples
 
 
 def _label_columns(spec: Spec) -> list[list[str]]:
     """The sets of columns that may hold the labels, the likeliest first."""
     data = spec.data
-    if spec.task != "multilabel" or data.label_column != "label":
+    if spec.task != "multilabel":
         return [[data.label_column]]
-    return [data.label_columns] if data.label_columns else [spec.classes, [data.label_column]]
+    if data.label_columns or data.label_column != "label":
+        return [data.label_columns or [data.label_column]]
+    return [spec.classes, [data.label_column]]
 
 
 def _sheet(path: Path, columns: list[str], choices: list[list[str]]) -> tuple[Sheet, list[str]]:
@@ -54,36 +71,35 @@ def _sheet(path: Path, columns: list[str], choices: list[list[str]]) -> tuple[Sh
     raise SetupError(f"{path}: {errors[0]} model.toml names the columns.")
 
 
-def _cases(path: Path, sheet: Sheet, spec: Spec, split: str | None) -> list[Sample]:
-    if columns := spec.input.columns:
-        return [
-            Sample("", partial(from_cells, cells[: len(columns)], columns, sheet.separator))
-            for _, cells in sheet.rows
-        ]
-    if spec.data.join == "row":
-        cases = npz.read(arrays := path.with_suffix(".npz"), spec, split, False)
-        if len(cases) != len(sheet.rows):
-            raise SetupError(f"{path} has {len(sheet.rows)} rows, and {arrays} {len(cases)} cases.")
-        return cases
-    return [from_file(_beside(path, cells[0]), spec) for _, cells in sheet.rows]
-
-
-def _described(case: Sample, row: dict[str, str], spec: Spec) -> Sample:
+def _described(case: Sample, row: _Row, spec: Spec) -> Sample:
     data, patient = spec.data, case.patient
-    if data.patient_column and not (patient := row[data.patient_column]):
-        raise BadInput(f"{data.patient_column!r} is empty.")
+    if data.patient_column:
+        # Taking two patients for one costs a little data; one for two, a false certificate.
+        patient = without_leading_zeros(row[data.patient_column].casefold())
+        if not patient:
+            raise BadInput(f"{data.patient_column!r} is empty.")
+        if case.patient and without_leading_zeros(case.patient.casefold()) != patient:
+            raise BadInput("The .npz has another patient in this row. Is the table in its order?")
     subgroups = {name: plain(row[name]) for name in data.subgroup_columns}
     return replace(case, patient=patient, subgroups=subgroups)
 
 
-def _labelled(case: Sample, row: dict[str, str], path: Path, sheet: Sheet, spec: Spec) -> Sample:
-    if list(row) != [spec.data.label_column]:
-        return replace(case, label=labels.from_flags(list(row.values()), spec))
-    cell = row[spec.data.label_column]
+def _labelled(
+    case: Sample, row: _Row, truths: list[str], path: Path, sheet: Sheet, spec: Spec
+) -> Sample:
+    cells = [row[name] for name in truths]
+    if spec.task == "multilabel" and truths != [spec.data.label_column]:
+        return replace(case, label=labels.from_flags(cells, spec))
     if spec.task == "segmentation":
-        return pairs.with_mask(case, _beside(path, cell))
-    return replace(case, label=labels.from_cell(cell, spec, sheet.separator))
+        return pairs.with_mask(case, path.parent / cells[0].replace("\\", "/"))
+    return replace(case, label=labels.from_cell(cells[0], spec, sheet.separator))
 
 
-def _beside(table: Path, name: str) -> Path:
-    return table.parent / name.replace("\\", "/")
+def _check_repeat(case: Sample, earlier: tuple[int, Any]) -> None:
+    line, label = earlier
+    if isinstance(label, str):
+        same = plain(label) == plain(case.label)
+    else:
+        same = callable(label) or np.array_equal(label, case.label, equal_nan=True)
+    if not same:
+        raise BadInput(f"Line {line} gives this case another label. Give each case one row.")

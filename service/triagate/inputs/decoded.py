@@ -57,9 +57,12 @@ def white(pixels: Array) -> int:
     return (1 << 8 * pixels.itemsize) - 1 if pixels.dtype.kind == "u" else 1
 
 
-def upright(pixels: Array, picture: Image.Image) -> Array:
-    """Apply the EXIF orientation of `picture`."""
-    orientation = picture.getexif().get(ExifTags.Base.Orientation)
+def exif_orientation(picture: Image.Image) -> int | None:
+    return picture.getexif().get(ExifTags.Base.Orientation)
+
+
+def upright(pixels: Array, orientation: int | None) -> Array:
+    """Apply an orientation as EXIF and TIFF number them."""
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
     rows, columns = orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7)

@@ -49,7 +49,7 @@ class Grid(NamedTuple):
             values = values.astype(np.uint8 if values.max() < 256 else np.uint16, copy=False)
         if len(self.shape) == 2:
             return png.encode(values), ".png"
-        return nifti.encode(values, self.affine, self.spacing), ".nii.gz"
+        return nifti.compress(nifti.encode(values, self.affine, self.spacing)), ".nii.gz"
 
     def turn(self, values: Array) -> Array:
         """A view with the model's axes."""

@@ -42,13 +42,25 @@ def levels(channel: Array, spec: InputSpec) -> Levels:
     if spec.window:
         return Levels(spec.window.low, spec.window.high - spec.window.low, clipped=True)
     if spec.percentiles:
-        return between_percentiles(channel, spec.percentiles)
+        return _between_percentiles(channel, spec.percentiles)
     if spec.intensity == "raw":
         return Levels(0, 1)
     return _standard(channel, nonzero=spec.intensity == "zscore_nonzero")
 
 
-def between_percentiles(channel: Array, percents: list[float]) -> Levels:
+def displayed(decoded: Decoded) -> Array:
+    """For a person to see: unsigned integers over their whole range, or floats in 0..1."""
+    if not decoded.measured:
+        return decoded.values
+    if decoded.shown:
+        return decoded.shown()
+    values = decoded.values.astype(np.float32)
+    values -= values.min()
+    values /= values.max() or 1
+    return values
+
+
+def _between_percentiles(channel: Array, percents: list[float]) -> Levels:
     if channel.dtype.kind in "iu" and channel.itemsize <= 2 and channel.size > 2**16:
         low, high = _by_counting(channel, percents)
     else:

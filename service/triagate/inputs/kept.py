@@ -4,28 +4,29 @@ import io
 import json
 
 import numpy as np
-from PIL import Image
 
-from triagate.inputs.decoded import Decoded, white
+from triagate.inputs import nifti, npy, png
+from triagate.inputs.decoded import Decoded
+from triagate.inputs.intensity import displayed
 from triagate.spec import InputSpec
 
 
 def keep(decoded: Decoded) -> bytes:
-    """As an .npy file."""
+    """An .npy file, or NIfTI for a volume. Not compressed, since the reply waits for it."""
+    if decoded.stacked:
+        return nifti.encode(decoded.values, decoded.affine, decoded.spacing)
+    values = decoded.values if decoded.values.ndim == 1 else png.integers(displayed(decoded))
     file = io.BytesIO()
-    np.save(file, np.ascontiguousarray(decoded.values), allow_pickle=False)
+    np.save(file, np.ascontiguousarray(values), allow_pickle=False)
     return file.getvalue()
 
 
 def show(kept: bytes, spec: InputSpec) -> tuple[bytes, str]:
-    """A PNG image (16 bits for deep grey) or a JSON row, with its media type."""
-    values = np.load(io.BytesIO(kept))
+    """A PNG image (16 bits if it is deep), a .nii.gz volume or a JSON row, with its media type."""
+    if spec.kind == "volume":
+        return nifti.compress(kept), "application/gzip"
+    values = npy.read(kept)
     if spec.kind == "table":
         row = {name: float(str(value)) for name, value in zip(spec.columns, values, strict=True)}
         return json.dumps(row).encode(), "application/json"
-    if values.dtype != np.uint8:
-        depth = np.uint16 if values.ndim == 2 else np.uint8
-        values = np.rint(values * (np.iinfo(depth).max / white(values))).astype(depth)
-    file = io.BytesIO()
-    Image.fromarray(values).save(file, "PNG", compress_level=1)
-    return file.getvalue(), "image/png"
+    return png.encode(values), "image/png"

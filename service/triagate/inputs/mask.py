@@ -7,8 +7,8 @@ from PIL import Image
 
 from triagate.arrays import Array
 from triagate.errors import BadInput, UnknownFormat
-from triagate.inputs import nifti, npy, png
-from triagate.inputs.decoded import Decoded, upright, white
+from triagate.inputs import nifti, npy, png, tiff
+from triagate.inputs.decoded import Decoded, exif_orientation, upright, white
 
 _PALETTE = b"\x03"  # PNG's colour type
 _ALIGNED_WITHIN = 0.25  # of a voxel
@@ -20,12 +20,15 @@ def decode_mask(content: bytes, like: Decoded | None = None) -> Array:
         return mask_from_array(_aligned(nifti.decode(content), like))
     if npy.recognises(content):
         return mask_from_array(npy.read(content))
+    if tiff.recognises(content):
+        pages = tiff.read(content, shown=False)
+        return mask_from_array(pages[0] if len(pages) == 1 else pages)
     if not png.recognises(content):
-        raise UnknownFormat("A mask is a PNG, NIfTI or .npy file, and this is not.")
+        raise UnknownFormat("A mask is a PNG, TIFF, NIfTI or .npy file, and this is not.")
     values = png.decode(content).values
     if content[25:26] == _PALETTE:
         picture = Image.open(io.BytesIO(content))
-        values = upright(np.asarray(picture), picture)
+        values = upright(np.asarray(picture), exif_orientation(picture))
     elif values.ndim == 3:
         raise BadInput("The mask is in colour. Save class numbers, as grey values or a palette.")
     elif (depth := content[24]) < 8:  # libpng stretches these to 0..255

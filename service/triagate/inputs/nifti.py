@@ -38,7 +38,7 @@ def decode(content: bytes) -> Decoded:
 
 
 def encode(values: Array, affine: Array | None, spacing: tuple[float, ...] | None) -> bytes:
-    """A .nii.gz file with a fresh header, which holds the geometry and no text."""
+    """A .nii file with a fresh header, which holds the geometry and no text."""
     import nibabel
 
     nib: Any = nibabel
@@ -54,9 +54,11 @@ def encode(values: Array, affine: Array | None, spacing: tuple[float, ...] | Non
     elif spacing:
         volume.header.set_zooms(spacing + (1,) * (values.ndim - 3))
     volume.header.set_xyzt_units("mm")
-    with gzip.GzipFile(fileobj=(file := io.BytesIO()), mode="wb", compresslevel=1, mtime=0) as out:
-        volume.to_stream(out)
-    return file.getvalue()
+    return bytes(volume.to_bytes())
+
+
+def compress(file: bytes) -> bytes:
+    return gzip.compress(file, compresslevel=1, mtime=0)
 
 
 def turning(affine: Array, wanted: str | Array) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -9,7 +9,7 @@ from PIL import PngImagePlugin
 
 from triagate.arrays import Array
 from triagate.errors import BadInput
-from triagate.inputs.decoded import Decoded, check_size, image, upright
+from triagate.inputs.decoded import Decoded, check_size, exif_orientation, image, upright
 
 
 def recognises(content: bytes) -> bool:
@@ -24,7 +24,8 @@ def decode(content: bytes) -> Decoded:
             raise BadInput("The PNG is an animation. Send one frame.", "wrong_shape")
         pixels = imagecodecs.png_decode(content)
         if b"eXIf" in content:
-            pixels = upright(pixels, PngImagePlugin.PngImageFile(io.BytesIO(content)))
+            picture = PngImagePlugin.PngImageFile(io.BytesIO(content))
+            pixels = upright(pixels, exif_orientation(picture))
     except BadInput:
         raise
     except Exception:  # codecs report damage through many types
@@ -33,7 +34,13 @@ def decode(content: bytes) -> Decoded:
 
 
 def encode(pixels: Array) -> bytes:
+    return bytes(imagecodecs.png_encode(np.ascontiguousarray(integers(pixels)), level=1))
+
+
+def integers(pixels: Array) -> Array:
     """Floats in 0..1 become 16 bits."""
-    if pixels.dtype.kind == "f":
-        pixels = np.rint(np.nan_to_num(pixels).clip(0, 1) * 65535).astype(np.uint16)
-    return bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=1))
+    if pixels.dtype.kind != "f":
+        return pixels
+    scaled = np.fmin(np.fmax(pixels, 0, dtype=np.float32), 1)  # NaN becomes 0
+    scaled *= 65535
+    return np.asarray(np.rint(scaled, out=scaled).astype(np.uint16))

@@ -25,6 +25,7 @@ class Sheet:
 
     rows: list[tuple[int, list[str]]]
     separator: str
+    header: list[str]  # every column, as typed
 
 
 def read_sheet(content: bytes, columns: Sequence[str]) -> Sheet:
@@ -37,7 +38,7 @@ def read_sheet(content: bytes, columns: Sequence[str]) -> Sheet:
             if absent := [column for column in columns if plain(column) not in header]:
                 missing = min(missing, absent, key=len)
                 continue
-            found.append(Sheet(list(_rows(lines, header, columns)), separator))
+            found.append(Sheet(list(_rows(lines, header, columns)), separator, cells))
             break
         if found and not excel:
             break

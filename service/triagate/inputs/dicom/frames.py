@@ -1,0 +1,118 @@
+"""Stored values, a frame at a time. One codec per transfer syntax, since codecs can disagree."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import imagecodecs
+import numpy as np
+
+from triagate.arrays import Array
+from triagate.errors import BadInput
+from triagate.inputs.dicom import codestream
+from triagate.inputs.dicom.file import frame_count
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+_YCBCR = ("YBR_FULL", "YBR_FULL_422")
+
+
+def stored_frames(dataset: "Dataset") -> Iterator[Array]:
+    """Each H x W, or H x W x 3 as RGB."""
+    from pydicom import encaps, uid
+    from pydicom.pixels.utils import iter_pixels
+
+    syntax, count = dataset.file_meta.TransferSyntaxUID, frame_count(dataset)
+    if syntax in uid.UncompressedTransferSyntaxes:
+        frames = iter_pixels(dataset)
+    elif codec := _CODECS.get(syntax.removeprefix("1.2.840.10008.1.2.")):
+        encoded = encaps.generate_frames(dataset.PixelData, number_of_frames=count)
+        frames = (codec(frame, dataset) for frame in encoded)
+    else:
+        name = syntax.name if syntax.keyword else "a private transfer syntax"
+        raise BadInput(
+            f"The DICOM file is encoded as {name}. Send it uncompressed, or as JPEG, JPEG-LS, "
+            "JPEG 2000 or RLE.",
+            "unsupported_encoding",
+        )
+    for _, frame in zip(range(count), islice(frames, count), strict=True):
+        yield frame.astype(frame.dtype.newbyteorder("="), copy=False)
+    if next(frames, None) is not None:
+        raise BadInput("The DICOM file has more frames than its tags say.")
+
+
+def _jpeg(frame: bytes, dataset: "Dataset") -> Array:
+    header = _fitting(codestream.jpeg(frame), dataset)
+    if header.shape[2] == 1:
+        return _typed(imagecodecs.jpeg8_decode(frame), dataset, header.lossless)
+    if header.lossless:
+        samples = imagecodecs.jpeg8_decode(frame, colorspace="RGB", outcolorspace="RGB")
+        return _rgb(_typed(samples, dataset, True), dataset)
+    # Where they differ, the encoder knew better than whatever wrote the tags.
+    ycbcr = dataset.PhotometricInterpretation in _YCBCR if header.ycbcr is None else header.ycbcr
+    return imagecodecs.jpeg8_decode(
+        frame, colorspace="YCbCr" if ycbcr else "RGB", outcolorspace="RGB"
+    )
+
+
+def _jpeg_ls(frame: bytes, dataset: "Dataset") -> Array:
+    header = _fitting(codestream.jpeg(frame), dataset)
+    samples = imagecodecs.jpegls_decode(frame)
+    return _rgb(_typed(samples, dataset, True, header.precision), dataset)
+
+
+def _jpeg_2000(frame: bytes, dataset: "Dataset") -> Array:
+    header = _fitting(codestream.jpeg_2000(frame), dataset)
+    samples = imagecodecs.jpeg2k_decode(frame, planar=False)
+    # Some encoders write signed values' bits as unsigned ones, or the reverse.
+    mistyped = header.signed != bool(dataset.PixelRepresentation)
+    exact = mistyped or dataset.file_meta.TransferSyntaxUID.endswith((".90", ".201", ".202"))
+    return _rgb(_typed(samples, dataset, exact, header.precision), dataset)
+
+
+def _rle(frame: bytes, dataset: "Dataset") -> Array:
+    shape = (dataset.SamplesPerPixel, dataset.Rows, dataset.Columns)
+    dtype = np.dtype(f"<u{dataset.BitsAllocated // 8}")
+    raw = imagecodecs.dicomrle_decode(frame, dtype, out=int(np.prod(shape)) * dtype.itemsize)
+    planes = np.frombuffer(raw, dtype).reshape(shape)
+    samples = planes[0] if len(planes) == 1 else np.moveaxis(planes, 0, -1)
+    return _rgb(_typed(samples, dataset, True), dataset)
+
+
+def _fitting(header: codestream.Header, dataset: "Dataset") -> codestream.Header:
+    tagged = (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel)
+    if header.shape != tagged or header.precision > dataset.BitsAllocated:
+        raise BadInput("The DICOM file's compressed image is not of the size that its tags say.")
+    return header
+
+
+def _typed(samples: Array, dataset: "Dataset", exact: bool, precision: int = 64) -> Array:
+    """With the sign and the bits that the tags state."""
+    signed, bits = bool(dataset.PixelRepresentation), min(dataset.BitsStored, precision)
+    dtype = np.dtype(f"{'i' if signed else 'u'}{dataset.BitsAllocated // 8}")
+    values = samples.astype(dtype, copy=not samples.flags.writeable)
+    if not (spare := 8 * dtype.itemsize - bits):
+        return values
+    if not exact and not signed:
+        # Lossy coding overshoots, and the top must not wrap round to black.
+        return np.asarray(np.minimum(values, 2**bits - 1, out=values))
+    if exact or samples.dtype.kind == "u":
+        values <<= spare
+        values >>= spare
+    return values
+
+
+def _rgb(samples: Array, dataset: "Dataset") -> Array:
+    from pydicom.pixels.processing import convert_color_space
+
+    ycbcr = dataset.PhotometricInterpretation in _YCBCR
+    return convert_color_space(samples, "YBR_FULL", "RGB") if ycbcr else samples
+
+
+_CODECS: dict[str, Callable[[bytes, "Dataset"], Array]] = {
+    **dict.fromkeys(["4.50", "4.51", "4.57", "4.70"], _jpeg),
+    **dict.fromkeys(["4.80", "4.81"], _jpeg_ls),
+    **dict.fromkeys(["4.90", "4.91", "4.201", "4.202", "4.203"], _jpeg_2000),
+    "5": _rle,
+}
