@@ -48,7 +48,8 @@ def test_every_faulty_case_is_listed_before_any_inference(tmp_path):
     (data / "scans" / "0000").write_bytes(b"not an image")
     (data / "scans" / "0001").unlink()
     with (data / "labels.csv").open("a") as table:
-        table.write("\nsideways;scans/0002")
+        table.write("\nsideways;scans/extra")
+    (data / "scans" / "extra").write_bytes(encode(IMAGES[0]))
     listing = r"(?s)3 of 301.*line 4: .*not PNG.*line 6: Cannot read.*line 604: .*'sideways'"
     with pytest.raises(SetupError, match=listing):
         build(toml, data, tmp_path / "bundle")

@@ -40,7 +40,7 @@ def read(images: Path, masks: Path, spec: Spec) -> list[Sample]:
     for mask in files_under(masks):
         if not is_table(mask):
             wanted[_name(mask, masks)].append(mask)
-    found = defaultdict(list)
+    found: dict[str, list[Path]] = defaultdict(list)
     for files in by_case(files_under(images), spec):
         name = _name(case_name(files), images)
         channel = None if name in wanted else CHANNEL_FILE.fullmatch(name)

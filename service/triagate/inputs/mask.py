@@ -42,7 +42,7 @@ def mask_from_array(values: Array) -> Array:
     most = values.max()
     if not (values.min() >= 0 and most < 2**16):
         raise BadInput("A mask holds class numbers from 0, and this one does not.", "bad_value")
-    mask = values.astype(np.uint8 if most < 256 else np.uint16)
+    mask: Array = values.astype(np.uint8 if most < 256 else np.uint16)
     if values.dtype.kind == "f" and np.abs(values - mask).max() > 0:
         raise BadInput("The mask has fractions. Resize masks by nearest neighbour.", "bad_value")
     if most == white(mask) and ((mask == 0) | (mask == most)).all():

@@ -72,6 +72,14 @@ def turning(affine: Array, wanted: str | Array) -> tuple[tuple[int, ...], tuple[
     return tuple(axes), tuple(place for place, axis in enumerate(axes) if change[axis, 1] < 0)
 
 
+def letters(affine: Array) -> str:
+    """Where each axis points, such as "RAS"."""
+    from nibabel import orientations
+
+    nib: Any = orientations
+    return "".join(nib.aff2axcodes(affine))
+
+
 def _open(content: bytes) -> io.BufferedIOBase:
     stream = io.BytesIO(content)
     return gzip.GzipFile(fileobj=stream) if content.startswith(_GZIP) else stream

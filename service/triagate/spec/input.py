@@ -84,8 +84,10 @@ class InputSpec(Section):
     def _implied(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        implied = {"intensity": key for key in ("window", "percentiles") if values.get(key)}
-        return implied | ({"fit": "centre"} if values.get("spacing") else {}) | values
+        implied = {"fit": "centre"} if values.get("spacing") else {}
+        for key in ("window", "percentiles"):
+            implied |= {"intensity": key} if values.get(key) else {}
+        return implied | values
 
     def _stated(self, key: str) -> bool:
         return bool(getattr(self, key) != type(self).model_fields[key].default)

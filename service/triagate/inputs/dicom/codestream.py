@@ -36,7 +36,7 @@ def jpeg(frame: bytes) -> Header:
             ycbcr = False if body[6::3].upper() == b"RGB" else ycbcr
             lossless = marker in _JPEG_LOSSLESS
             return Header((rows, columns, samples), precision, False, lossless, ycbcr)
-        if marker == 0xEE and body.startswith(b"Adobe"):
+        if marker == 0xEE and body.startswith(b"Adobe") and len(body) > 11:
             ycbcr = body[11] != 0
         elif marker == 0xE0 and body.startswith(b"JFIF") and ycbcr is None:
             ycbcr = True

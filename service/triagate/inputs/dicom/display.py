@@ -120,7 +120,7 @@ def _look_up(item: "Dataset", values: Array) -> Array:
         wide = "<u2" if item.original_encoding[1] else ">u2"
         data = np.frombuffer(data, wide if len(data) >= 2 * count else np.uint8)
     table = np.array(data, np.float64, ndmin=1)[:count]
-    return table.take(values.astype(np.int64) - start, mode="clip")
+    return np.asarray(table.take(values.astype(np.int64) - start, mode="clip"))
 
 
 def _top(item: "Dataset") -> int:
