@@ -3,23 +3,46 @@
 import math
 from pathlib import Path
 
+import numpy as np
+
+from triagate.runtime.augmented import Augmented
 from triagate.runtime.device import Device
+from triagate.runtime.laplace import Laplace, Link
 from triagate.runtime.members import load_member
-from triagate.runtime.network import Network
+from triagate.runtime.network import Member, Network
 from triagate.runtime.plan import MemberPlan
-from triagate.spec import Section
+from triagate.runtime.tiled import Tiled
+from triagate.spec import Section, Spec
+from triagate.stats.laplace import Posterior
 
 
 class NetworkPlan(Section):
     members: list[MemberPlan]
     passes: int
     seed: int
+    spatial: bool = False  # outputs are maps over the input
+    posteriors: list[str] = []  # for Laplace, a file for each member
+    link: Link = "none"
 
 
-def load_network(plan: NetworkPlan, folder: Path, device: Device, threads: int) -> Network:
-    draws = math.ceil(plan.passes / len(plan.members))
-    members = [
-        load_member(member, folder, f"{plan.seed}/{n}", draws, device, threads)
-        for n, member in enumerate(plan.members)
+def load_network(
+    plan: NetworkPlan, spec: Spec, folder: Path, device: Device, threads: int
+) -> Network:
+    augmentations = spec.uncertainty.augmentations
+    draws = math.ceil(plan.passes / len(plan.members) / (1 + len(augmentations)))
+    members: list[Member] = []
+    for n, member_plan in enumerate(plan.members):
+        key = f"{plan.seed}/{n}"
+        member = load_member(member_plan, folder, key, draws, device, threads)
+        if plan.posteriors:
+            posterior = Posterior(**np.load(folder / plan.posteriors[n]))
+            member = Laplace(member, posterior, plan.link, key, draws)
+        members.append(member)
+    members += [
+        Augmented(member, augmentation, spec.input, plan.spatial)
+        for augmentation in augmentations
+        for member in members
     ]
-    return Network(members, plan.passes)
+    if spec.input.tile:
+        members = [Tiled(member, spec.input.tile, spec.input.overlap) for member in members]
+    return Network(members, plan.passes, len(spec.classes) if plan.spatial else 0)

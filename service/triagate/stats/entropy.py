@@ -26,3 +26,12 @@ def decompose(total: Floats, mean_entropy: Floats) -> tuple[Floats, Floats]:
     """
     aleatoric = np.minimum(mean_entropy, total)
     return aleatoric, total - aleatoric
+
+
+def dirichlet_entropy(concentration: Floats) -> Floats:
+    """The expected entropy of probabilities drawn from a Dirichlet, over the last axis."""
+    from scipy.special import digamma
+
+    strength = concentration.sum(axis=-1, keepdims=True)
+    surprise = digamma(strength + 1) - digamma(concentration + 1)
+    return np.asarray((concentration / strength * surprise).sum(axis=-1))

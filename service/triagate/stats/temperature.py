@@ -1,26 +1,23 @@
 """Temperature scaling (Guo et al. 2017), fitted on the mean of the passes."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from triagate.arrays import Floats, Rows
-from triagate.stats.entropy import log_softmax
+from triagate.arrays import Floats
 
-COLDEST, HOTTEST = 0.1, 100.0
+_TRIED = np.log(np.geomspace(1e-4, 1e4, 17))
 
 
-def fit_temperature(logits: Floats, labels: Rows) -> float:
-    """The divisor of `logits` (cases x passes x classes) with the least log loss."""
+def fit_temperature(log_likelihood: Callable[[float], Floats]) -> float:
+    """The temperature with the least log loss. The function gives cases x passes."""
     from scipy.optimize import minimize_scalar
 
-    logits = logits.astype(np.float64)
-    if (logits.mean(axis=1).argmax(axis=1) == labels).all():
-        # With no error to learn from, the loss falls all the way to a temperature of zero.
-        return 1.0
-    rows = np.arange(len(labels))
-
     def loss(log_temperature: float) -> float:
-        of_truth = log_softmax(logits / np.exp(log_temperature))[rows, :, labels]
-        return -float(np.logaddexp.reduce(of_truth, axis=1).mean())
+        by_pass = log_likelihood(float(np.exp(log_temperature)))
+        return -float(np.logaddexp.reduce(by_pass, axis=1).mean())
 
-    best = minimize_scalar(loss, bounds=np.log([COLDEST, HOTTEST]), method="bounded")
-    return float(np.exp(best.x))
+    # The loss is flat at both ends, where a search over the whole range could get lost.
+    near = int(np.argmin([loss(value) for value in _TRIED]))
+    bounds = _TRIED[max(near - 1, 0)], _TRIED[min(near + 1, len(_TRIED) - 1)]
+    return float(np.exp(minimize_scalar(loss, bounds=bounds, method="bounded").x))

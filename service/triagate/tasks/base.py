@@ -1,20 +1,26 @@
 """What every task provides. Arrays run over cases on axis 0."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from triagate.arrays import Array, Flags, Floats
+from triagate.errors import SetupError
+from triagate.inputs import Decoded, Prepared
 from triagate.spec import Section, Spec
 from triagate.stats.certify import Risk
+
+Cases = Sequence[Prepared]
+Answer = dict[str, Any]
+Files = dict[str, bytes]  # by name; the part before the first dot is the file's role
 
 
 class Calibration(Section):
     temperature: float = 1.0  # from the tuning split
+    free_ranks: int = 1  # from the tuning split: how many labels a RAPS set holds unpenalised
     cutoffs: list[float] = []  # conformal, from the certification split
 
 
@@ -39,14 +45,19 @@ class Tally:
 
 class Estimate(NamedTuple):
     answer: Floats
+    detail: Floats  # whatever else the task needs to describe it
     score: Floats  # what the policy thresholds: lower is safer, and NaN is an invalid output
     agreed: Flags  # the passes gave one answer
+    barred: Flags  # an answer of a kind that is never accepted, for the reason `Task.bar`
     total: Floats
     aleatoric: Floats  # NaN, like epistemic, where the method cannot tell them apart
     epistemic: Floats
 
 
 class Task(ABC):
+    spatial: ClassVar[bool] = False  # outputs are maps over the input
+    bar: ClassVar[str] = ""
+
     def __init__(self, spec: Spec, calibration: Calibration) -> None:
         self.spec = spec
         self.calibration = calibration
@@ -55,32 +66,54 @@ class Task(ABC):
 
     @abstractmethod
     def tally(self, outputs: Floats) -> Tally:
-        """`outputs` is cases x passes x values."""
+        """`outputs` is cases x passes x values, and then any spatial axes."""
 
     @abstractmethod
     def estimate(self, tally: Tally) -> Estimate: ...
 
     @abstractmethod
-    def predictions(self, estimate: Estimate) -> list[dict[str, Any]]:
-        """Each case's `prediction`, as the reply gives it."""
+    def predictions(self, estimate: Estimate, cases: Cases) -> list[tuple[Answer, Files]]:
+        """Each case's `prediction`, as the reply gives it, and the files that go with it."""
 
-    @abstractmethod
+    def conclusive(self, estimate: Estimate, cases: Cases) -> Flags:
+        """Where the conformal set leaves one answer: what the `conformal` rule accepts."""
+        return np.zeros(len(cases), dtype=bool)
+
+    # Reviewing
+
     def question(self) -> dict[str, Any]:
         """What a reader is asked."""
+        return {"task": self.spec.task, "classes": self.spec.classes}
 
     @abstractmethod
-    def verdict(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """A reader's answer in its stored form. Raises BadRequest."""
+    def verdict(self, given: Mapping[str, Any], shown: Decoded | None) -> tuple[Answer, Files]:
+        """A reader's answer in its stored form. `shown` is the input of a spatial task."""
+
+    @abstractmethod
+    def statements(self, answer: Mapping[str, Any]) -> list[tuple[str, str | float]]:
+        """A prediction or a verdict as named values, for a report."""
 
     # Building
 
     @property
     def loosest(self) -> float:
-        """No score above this is accepted, whatever the average would allow."""
-        return math.inf
+        """No score above this is accepted. This one suits a score that is the chance of error.
+
+        The bound is an average, so many easy cases could otherwise pay for accepting a coin toss.
+        """
+        return min(10 * self.spec.policy.max_error, 0.5)
+
+    @property
+    @abstractmethod
+    def error(self) -> str:
+        """What an error is, to follow "2% of the answers"."""
 
     @abstractmethod
-    def truth(self, label: Any) -> Array:
+    def coverage(self, share: str) -> str:
+        """What the conformal cut-offs promise, in a sentence or two."""
+
+    @abstractmethod
+    def truth(self, label: Any, case: Prepared) -> Array:
         """A data set's label as numbers. Raises BadInput."""
 
     @abstractmethod
@@ -88,15 +121,19 @@ class Task(ABC):
         """Raise SetupError unless one case's output fits model.toml."""
 
     @abstractmethod
-    def tune(self, batches: Iterable[tuple[Floats, Array]]) -> Calibration:
-        """Fit on the tuning split's outputs and truths. Raises SetupError if they make no sense."""
+    def tune(self, outputs: Floats, truth: Sequence[Array]) -> Calibration:
+        """Fit on finite outputs of tuning cases. Raises SetupError if they make no sense."""
+
+    def curvature(self, outputs: Floats, truth: Sequence[Array]) -> Floats:
+        """The mean Hessian of the log loss in one pass's outputs (cases x values), for Laplace."""
+        raise SetupError(f"laplace does not apply to {self.spec.task}.")
 
     @abstractmethod
     def differs(self, one: Estimate, other: Estimate) -> Flags:
         """Where two estimates of the same cases give different answers."""
 
     @abstractmethod
-    def measure(self, estimate: Estimate, truth: Array) -> Floats:
+    def measure(self, estimate: Estimate, cases: Cases, truth: Sequence[Array]) -> Floats:
         """A short row for each labelled case, holding all that `risks` and `conform` need."""
 
     @abstractmethod
@@ -106,3 +143,10 @@ class Task(ABC):
     @abstractmethod
     def conform(self, measures: Floats) -> list[float]:
         """The conformal cut-offs."""
+
+
+def check_count(shape: Sequence[int], allowed: Sequence[int], file: str, because: str) -> None:
+    """For outputs that are one flat list of values."""
+    if ([size for size in shape if size != 1] or [1]) not in [[count] for count in allowed]:
+        gives = " x ".join(map(str, shape or [1]))
+        raise SetupError(f"{file} gives {gives} values for a case, and {because}.")

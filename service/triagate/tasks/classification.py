@@ -1,6 +1,8 @@
 """One class per case. An error is a wrong label."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+import zlib
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,58 +10,91 @@ import numpy as np
 
 from triagate.arrays import Array, Flags, Floats
 from triagate.errors import BadInput, BadRequest, SetupError
+from triagate.inputs import Decoded, Prepared
 from triagate.spec import plain
 from triagate.stats.certify import Risk
-from triagate.stats.conformal import conformal_cutoff
-from triagate.stats.entropy import decompose, entropy, log_softmax
+from triagate.stats.conformal import adaptive_scores, conformal_cutoff
+from triagate.stats.entropy import dirichlet_entropy, entropy, log_softmax
 from triagate.stats.temperature import fit_temperature
-from triagate.tasks.base import Calibration, Estimate, Tally, Task
+from triagate.tasks.base import (
+    Answer,
+    Calibration,
+    Cases,
+    Estimate,
+    Files,
+    Tally,
+    Task,
+    check_count,
+)
+from triagate.tasks.scores import as_logits, check_kind, split_entropy
+
+_RAPS_PENALTY = 0.01
 
 
 class Classification(Task):
     def tally(self, outputs: Floats) -> Tally:
-        probabilities = np.exp(log_softmax(self._logits(outputs) / self.calibration.temperature))
-        sums = probabilities.sum(axis=1), entropy(probabilities).sum(axis=1)
+        temperature = self.calibration.temperature
+        probabilities = np.exp(self._log_probabilities(outputs, temperature))
+        if self._evidential:
+            entropies = dirichlet_entropy(_concentration(outputs, temperature))
+        else:
+            entropies = entropy(probabilities)
+        sums = probabilities.sum(axis=1), entropies.sum(axis=1)
         return Tally(sums, probabilities.argmax(axis=2))
 
     def estimate(self, tally: Tally) -> Estimate:
         mean, mean_entropy = (part / tally.passes for part in tally.sums)
-        total = entropy(mean)
-        aleatoric, epistemic = decompose(total, mean_entropy)
-        if tally.passes == 1:
-            aleatoric = epistemic = np.full(len(total), np.nan)
+        parts = split_entropy(mean, mean_entropy, tally.passes > 1 or self._evidential)
         # 1 - max would round every confident case to the same zero.
         score = np.sort(mean, axis=1)[:, :-1].sum(axis=1)
         agreed = (tally.votes == tally.votes[:, :1]).all(axis=1)
-        return Estimate(mean, score, agreed, total, aleatoric, epistemic)
+        return Estimate(mean, mean[:, :0], score, agreed, np.zeros_like(agreed), *parts)
 
-    def predictions(self, estimate: Estimate) -> list[dict[str, Any]]:
-        classes, (cutoff,) = self.spec.classes, self.calibration.cutoffs
+    def predictions(self, estimate: Estimate, cases: Cases) -> list[tuple[Answer, Files]]:
+        classes = self.spec.classes
         orders = np.argsort(-estimate.answer, axis=1, kind="stable").tolist()
+        rows = estimate.answer.tolist(), orders, self._sets(estimate, cases).tolist()
         return [
-            {
-                "label": classes[order[0]],
-                "probabilities": dict(zip(classes, row, strict=True)),
-                "set": [classes[n] for n in order if n == order[0] or 1 - row[n] <= cutoff],
-            }
-            for row, order in zip(estimate.answer.tolist(), orders, strict=True)
+            (
+                {
+                    "label": classes[order[0]],
+                    "probabilities": dict(zip(classes, row, strict=True)),
+                    "set": [classes[n] for n in order if held[n] or n == order[0]],
+                },
+                {},
+            )
+            for row, order, held in zip(*rows, strict=True)
         ]
 
-    def question(self) -> dict[str, Any]:
-        return {"task": self.spec.task, "classes": self.spec.classes}
+    def conclusive(self, estimate: Estimate, cases: Cases) -> Flags:
+        top = np.arange(len(self.spec.classes)) == estimate.answer.argmax(axis=1)[:, None]
+        return np.asarray((self._sets(estimate, cases) == top).all(axis=1))
 
-    def verdict(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        label = given.get("label")
-        if not isinstance(label, str) or plain(label) not in self._numbers:
+    def verdict(self, given: Mapping[str, Any], shown: Decoded | None) -> tuple[Answer, Files]:
+        number = self._numbers.get(plain(given.get("label") or ""))
+        if number is None:
             raise BadRequest(f"label must be one of {self.spec.classes}.", "unknown_label")
-        return {"label": self.spec.classes[self._numbers[plain(label)]]}
+        return {"label": self.spec.classes[number]}, {}
+
+    def statements(self, answer: Mapping[str, Any]) -> list[tuple[str, str | float]]:
+        return [("Finding", answer["label"])]
 
     @property
-    def loosest(self) -> float:
-        # The bound is an average, so many easy cases could pay for accepting a coin toss.
-        return min(10 * self.spec.policy.max_error, 0.5)
+    def error(self) -> str:
+        return "are wrong"
 
-    def truth(self, label: Any) -> Array:
+    def coverage(self, share: str) -> str:
+        cutoffs = self.calibration.cutoffs
+        if not self.spec.policy.class_conditional:
+            if math.isinf(cutoffs[0]):
+                return f"There were too few labels for {share} coverage: sets hold every class."
+            return f"Prediction sets hold the truth for at least {share} of cases."
+        rare = [name for name, cut in zip(self.spec.classes, cutoffs, strict=True) if math.isinf(cut)]
+        return f"Prediction sets hold the truth for at least {share} of each class's cases." + (
+            f" Every set holds {', '.join(rare)}, for want of labels." if rare else ""
+        )
+
+    def truth(self, label: Any, case: Prepared) -> Array:
         classes = self.spec.classes
         number: Any
         if isinstance(label, str):
@@ -81,43 +116,80 @@ class Classification(Task):
 
     def check_shape(self, shape: Sequence[int], file: str) -> None:
         count = len(self.spec.classes)
-        if [size for size in shape if size != 1] != [count]:
-            gives = " x ".join(map(str, shape or [1]))
-            raise SetupError(
-                f"{file} gives {gives} values for a case, and model.toml lists {count} classes."
-            )
+        allowed = [count, 1] if count == 2 and not self._evidential else [count]
+        check_count(shape, allowed, file, f"model.toml lists {count} classes")
 
-    def tune(self, batches: Iterable[tuple[Floats, Array]]) -> Calibration:
-        outputs, truth = map(np.concatenate, zip(*batches, strict=True))
-        sum_to_one = (outputs >= 0).all() and np.allclose(outputs.sum(axis=2), 1, atol=1e-2)
-        if sum_to_one and self.spec.model.output == "logits":
-            raise SetupError('The model gives probabilities: set model.output = "probabilities".')
-        if not sum_to_one and self.spec.model.output == "probabilities":
-            raise SetupError(
-                "The model's outputs are not probabilities that sum to 1. If they come before "
-                'a softmax, set model.output = "logits".'
-            )
-        return Calibration(temperature=fit_temperature(self._logits(outputs), truth))
+    def tune(self, outputs: Floats, truth: Sequence[Array]) -> Calibration:
+        check_kind(outputs, self.spec.model.output, exclusive=True)
+        if self._evidential and outputs.min() < 0:
+            raise SetupError("Evidence cannot be negative. Export the model with its activation.")
+        rows, labels = np.arange(len(truth)), np.array(truth)
+        mean = np.exp(self._log_probabilities(outputs, 1.0)).mean(axis=1)
+        ranks = (mean >= mean[rows, labels, None]).sum(axis=1)
+        if ranks.max() == 1 and not self._evidential:
+            # With no error to learn from, the loss falls all the way to a temperature of zero.
+            return Calibration()
+        return Calibration(
+            temperature=fit_temperature(
+                lambda temperature: self._log_probabilities(outputs, temperature)[rows, :, labels]
+            ),
+            free_ranks=int(np.quantile(ranks, self.spec.policy.coverage, method="higher")),
+        )
+
+    def curvature(self, outputs: Floats, truth: Sequence[Array]) -> Floats:
+        chances = np.exp(self._log_probabilities(outputs[:, None], 1.0))[:, 0]
+        chances = chances[:, -outputs.shape[1] :]
+        return np.asarray(np.diag(chances.mean(axis=0)) - chances.T @ chances / len(chances))
 
     def differs(self, one: Estimate, other: Estimate) -> Flags:
         return np.asarray(one.answer.argmax(axis=1) != other.answer.argmax(axis=1))
 
-    def measure(self, estimate: Estimate, truth: Array) -> Floats:
-        wrong = estimate.answer.argmax(axis=1) != truth
-        return np.column_stack([wrong, 1 - estimate.answer[np.arange(len(truth)), truth]])
+    def measure(self, estimate: Estimate, cases: Cases, truth: Sequence[Array]) -> Floats:
+        labels = np.array(truth)
+        strangeness = self._nonconformity(estimate, cases)[np.arange(len(labels)), labels]
+        return np.column_stack([estimate.answer.argmax(axis=1) != labels, strangeness, labels])
 
     def risks(self, measures: Floats) -> list[Risk]:
-        return [Risk("error", self.spec.policy.max_error, measures[:, 0] > 0)]
+        policy, wrong = self.spec.policy, measures[:, 0] > 0
+        risks = [Risk("error", policy.max_error, wrong)]
+        for name, limit in policy.max_miss_rate.items():
+            among = measures[:, 2] == self.spec.classes.index(name)
+            risks.append(Risk(name, limit, wrong & among, among))
+        return risks
 
     def conform(self, measures: Floats) -> list[float]:
-        return [conformal_cutoff(measures[:, 1], self.spec.policy.coverage)]
+        policy, (_, strangeness, labels) = self.spec.policy, measures.T
+        groups = [strangeness]
+        if policy.class_conditional:
+            groups = [strangeness[labels == number] for number in range(len(self.spec.classes))]
+        return [conformal_cutoff(group, policy.coverage) for group in groups]
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {plain(name): number for number, name in enumerate(self.spec.classes)}
 
-    def _logits(self, outputs: Floats) -> Floats:
-        values = outputs.astype(np.float64)
-        if self.spec.model.output == "probabilities":
-            return np.log(np.maximum(values, np.finfo(np.float32).smallest_subnormal))
-        return np.where(np.isfinite(values), values, np.nan)
+    @property
+    def _evidential(self) -> bool:
+        return self.spec.model.output == "evidence"
+
+    def _log_probabilities(self, outputs: Floats, temperature: float) -> Floats:
+        if self._evidential:
+            return log_softmax(np.log(_concentration(outputs, temperature)))
+        return log_softmax(as_logits(outputs, self.spec.model.output) / temperature)
+
+    def _nonconformity(self, estimate: Estimate, cases: Cases) -> Floats:
+        kind = self.spec.policy.sets
+        if kind == "lac":
+            return 1 - estimate.answer
+        # From the input, so that a case gets the same set whenever it is sent.
+        luck = np.array([zlib.crc32(case.tensor.data) / 2**32 for case in cases])
+        penalty = _RAPS_PENALTY if kind == "raps" else 0.0
+        return adaptive_scores(estimate.answer, luck, penalty, self.calibration.free_ranks)
+
+    def _sets(self, estimate: Estimate, cases: Cases) -> Flags:
+        return self._nonconformity(estimate, cases) <= np.array(self.calibration.cutoffs)
+
+
+def _concentration(evidence: Floats, temperature: float) -> Floats:
+    """The Dirichlet's parameters (Sensoy et al. 2018)."""
+    return np.where(evidence >= 0, evidence.astype(np.float64) / temperature + 1, np.nan)
