@@ -8,7 +8,7 @@ import msgspec
 
 from triagate.build import build
 from triagate.bundle import open_bundle
-from triagate.errors import BadInput
+from triagate.errors import BadInput, SetupError
 from triagate.pipeline.offline import decide_files
 from triagate.runtime.device import Device
 from triagate.serving.settings import Settings
@@ -17,15 +17,28 @@ __all__ = ["build", "predict", "serve"]
 
 
 def predict(
-    bundle: str | Path, *inputs: str | Path, split: str | None = None, device: Device = "auto"
+    bundle: str | Path, *inputs: str | Path, split: str | None = None, out: str | Path | None = None, device: Device = "auto"
 ) -> Iterator[dict[str, Any]]:
-    """A dictionary for each case, in order. An unreadable one has `error` and no decision."""
+    """A dictionary for each case, in order. An unreadable one has `error` and no decision.
+
+    Masks and maps are written under `out`, in a folder for each case that has its number.
+    """
     opened, paths = open_bundle(Path(bundle)), [Path(path) for path in inputs]
-    for source, outcome in decide_files(opened, paths, split, device):
+    for number, (source, outcome) in enumerate(decide_files(opened, paths, split, device)):
         if isinstance(outcome, BadInput):
             yield {"input": source, "error": {"code": outcome.code, "detail": str(outcome)}}
-        else:
-            yield {"input": source, **msgspec.to_builtins(outcome.result.answer(""))}
+            continue
+        result, folder = outcome.result, Path(out or "", str(number))
+        if out is None:
+            result = msgspec.structs.replace(result, files={})
+        elif outcome.files:
+            try:
+                folder.mkdir(parents=True)
+                for name, content in outcome.files.items():
+                    (folder / name).write_bytes(content)
+            except OSError as error:
+                raise SetupError(f"Cannot write to {folder}: {error.strerror}.") from None
+        yield {"input": source, **msgspec.to_builtins(result.answer(f"{folder}/"))}
 
 
 def serve(*bundles: str | Path, state: str | Path = Settings.state, **options: Any) -> None:

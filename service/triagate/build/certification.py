@@ -1,56 +1,71 @@
 """The one look at the certification split, through the frozen pipeline."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
 from triagate.arrays import Flags, Floats
-from triagate.build.labelled import Batch
+from triagate.build.labelled import Labelled
+from triagate.build.progress import Progress
 from triagate.build.tuning import Tuning
-from triagate.bundle import Bound, Certificate
-from triagate.pipeline.ladder import climb
-from triagate.pipeline.policy import guarded
-from triagate.runtime.network import Network
+from triagate.bundle import Bound, Certificate, Ladder, Stage
+from triagate.pipeline.ladder import Networks, climb
+from triagate.pipeline.policy import guarded, obstacles, satisfied
 from triagate.stats.certify import Risk, cases_needed, certify
 from triagate.stats.outline import outline
-from triagate.stats.split import patients_needed
-from triagate.tasks import Calibration
+from triagate.stats.split import Split, patients_needed
+from triagate.tasks import task_for
 
 
 @np.errstate(all="ignore")
-def run_certification(
-    network: Network, tuning: Tuning, batches: Iterable[Batch], tuning_cases: int
-) -> tuple[Certificate, Calibration]:
-    task, guard = tuning.task, tuning.guard
-    parts = []
-    for tensors, blank, truth in batches:
-        inference = climb(network, task, tuning.ladder, tensors)
-        distances = guard.familiar.distance(inference.features, outline(tensors))
-        parts.append(
-            (
-                guarded(inference.estimate.score, distances, blank, guard.cutoff),
-                task.measure(inference.estimate, truth),
-                inference.passes,
-            )
-        )
+def certify_ladder(
+    networks: Networks,
+    stages: list[Stage],
+    tuning: Tuning,
+    data: Labelled,
+    split: Split,
+    progress: Progress,
+) -> Ladder:
+    task, guard, policy = tuning.task, tuning.guard, tuning.task.spec.policy
+    parts, estimates = [], []
+    for batch in data.stream(split.certification, progress, "Certifying"):
+        tensors = batch.tensors
+        inference = climb(networks, task, stages, tensors)
+        estimate = inference.estimate
+        familiar = guard.familiar.distance(inference.features, outline(tensors)) <= guard.cutoff
+        scores = guarded(estimate.score, obstacles(task, estimate, batch.cases, familiar))
+        parts.append((scores, task.measure(estimate, *batch), inference.passes))
+        # Maps are large, and no rule reads them.
+        estimates.append(estimate._replace(answer=scores) if task.spatial else estimate)
     scores, measures, passes = map(np.concatenate, zip(*parts, strict=True))
 
-    risks, confidence = task.risks(measures), task.spec.policy.confidence
-    threshold = certify(scores, risks, tuning.thresholds, confidence)
-    accepted = scores <= (-np.inf if threshold is None else threshold)
+    risks, certifies = task.risks(measures), policy.rule == "certified"
+    threshold = certify(scores, risks, tuning.thresholds, policy.confidence) if certifies else None
+    calibration = task.calibration.model_copy(update={"cutoffs": task.conform(measures)})
+    served = task_for(task.spec, calibration)
+    accepted = np.isfinite(scores) & np.concatenate(
+        [
+            satisfied(served, estimate, data.batch(rows).cases, threshold)
+            for estimate, rows in zip(estimates, data.batches(split.certification), strict=True)
+        ]
+    )
+    failed = certifies and threshold is None
     certificate = Certificate(
         threshold=threshold,
-        confidence=confidence,
+        confidence=policy.confidence,
         bounds=[_bound(risk, accepted) for risk in risks],
-        tuning_cases=tuning_cases,
+        tuning_cases=len(split.tuning),
         certification_cases=len(scores),
         accepted=int(accepted.sum()),
         errors=int(risks[0].loss.sum()),
         mean_passes=float(passes.mean()),
-        labels_needed=_labels_needed(scores, risks, confidence) if threshold is None else None,
+        labels_needed=_labels_needed(scores, risks, policy.confidence, task.loosest)
+        if failed
+        else None,
     )
-    return certificate, task.calibration.model_copy(update={"cutoffs": task.conform(measures)})
+    portable = stages[0].precision == "float32"
+    device = None if portable else networks["float32"].device
+    return Ladder(device=device, stages=stages, calibration=calibration, certificate=certificate)
 
 
 def _bound(risk: Risk, accepted: Flags) -> Bound:
@@ -59,9 +74,9 @@ def _bound(risk: Risk, accepted: Flags) -> Bound:
     return Bound(name=risk.name, limit=risk.limit, losses=losses, cases=int(among.sum()))
 
 
-def _labels_needed(scores: Floats, risks: list[Risk], confidence: float) -> int | None:
+def _labels_needed(scores: Floats, risks: list[Risk], confidence: float, loosest: float) -> int | None:
     """How many labels would certify some threshold, if they look like these."""
-    finite = scores[np.isfinite(scores)]
+    finite = scores[scores <= loosest]
     if not len(finite):
         return None
     best = math.inf

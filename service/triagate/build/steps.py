@@ -5,21 +5,24 @@ import uuid
 from contextlib import closing
 from pathlib import Path
 
-from triagate.build.certification import run_certification
+from triagate.build.certification import certify_ladder
 from triagate.build.labelled import Labelled
 from triagate.build.probe_files import probe_files
 from triagate.build.progress import Progress
 from triagate.build.tuning import tune
 from triagate.build.wording import describe_split
-from triagate.bundle import Bundle, Guard, Manifest, open_bundle, seal
+from triagate.bundle import Bundle, Guard, Manifest, Precision, open_bundle, seal
 from triagate.bundle.folder import MANIFEST
 from triagate.datasets import open_samples
 from triagate.errors import SetupError
 from triagate.methods import compile_network
+from triagate.methods.laplace import add_posteriors
 from triagate.pipeline import probes
 from triagate.runtime.device import Device, core_count
-from triagate.runtime.loading import load_network
-from triagate.spec import read_spec
+from triagate.runtime.loading import NetworkPlan, load_network
+from triagate.runtime.network import Network
+from triagate.spec import Spec, read_spec
+from triagate.stats.split import Split, split_by_patient
 from triagate.tasks import task_for
 
 MIN_PATIENTS = 6  # two for tuning, which is the least that the guard can be fitted on
@@ -32,13 +35,15 @@ def build(
     *,
     split: str | None = None,
     exact: bool = False,
+    half: bool | None = None,
     force: bool = False,
     device: Device = "auto",
     progress: Progress | None = None,
 ) -> Bundle:
     """Compile, tune and certify a model. The bundle appears at `out` whole, or not at all.
 
-    `exact` runs every pass on every case. `force` replaces a bundle that is already at `out`.
+    `exact` runs every pass on every case. `half` also tries stages in half precision, which is
+    the default on a GPU. `force` replaces a bundle that is already at `out`.
     """
     model_toml, out = Path(model_toml), Path(out)
     if (out / MANIFEST).exists():
@@ -50,20 +55,19 @@ def build(
     if out.exists() and (not out.is_dir() or {file.name for file in out.iterdir()} - own):
         raise SetupError(f"{out} holds files that are not a bundle's. Choose another --out.")
 
+    spec, progress = read_spec(model_toml), progress or Progress()
+    samples = open_samples(Path(data), spec, split, labelled=True)
     draft = out.resolve().with_name(f".draft-{uuid.uuid4().hex}")
     try:
         draft.mkdir(parents=True)
+        plan = compile_network(spec, model_toml.parent, draft)
+        for file, member in zip(spec.model.files, plan.members, strict=True):
+            if not member.batched:
+                progress.say(f"{file} will run one case at a time: its graph cannot be batched.")
         with closing(Labelled()) as labelled:
-            _fill(
-                draft,
-                model_toml,
-                Path(data),
-                split,
-                labelled,
-                exact,
-                device,
-                progress or Progress(),
-            )
+            labelled.read(samples, task_for(spec), progress)
+            parts = _split(labelled, spec, model_toml.parent, progress)
+            _fill(draft, spec, plan, labelled, parts, exact, half, device, progress)
         if own:
             shutil.rmtree(out)
         draft.replace(out)
@@ -74,46 +78,48 @@ def build(
     return open_bundle(out)
 
 
+def _split(data: Labelled, spec: Spec, source: Path, progress: Progress) -> Split:
+    split = split_by_patient(data.patients, data.digests)
+    if (patients := len(split.tuning) + len(split.certification)) < MIN_PATIENTS:
+        raise SetupError(
+            f"The data has {patients} distinct patients. A bundle needs {MIN_PATIENTS}, and a "
+            "certificate needs hundreds."
+        )
+    progress.say(describe_split(spec, len(data.digests), split, any(data.patients)))
+    return split
+
+
 def _fill(
     folder: Path,
-    model_toml: Path,
-    data: Path,
-    part: str | None,
-    labelled: Labelled,
+    spec: Spec,
+    plan: NetworkPlan,
+    data: Labelled,
+    split: Split,
     exact: bool,
+    half: bool | None,
     device: Device,
     progress: Progress,
 ) -> None:
-    spec = read_spec(model_toml)
+    def load(precision: Precision) -> Network:
+        return load_network(plan, spec, folder, device, core_count(), precision)
+
     task = task_for(spec)
-    samples = open_samples(data, spec, part, labelled=True)
-    plan = compile_network(spec, model_toml.parent, folder)
-    for file, member in zip(spec.model.files, plan.members, strict=True):
-        task.check_shape(member.output_shape, file)
-        if not member.batched:
-            progress.say(f"{file} will run one case at a time, since its graph cannot be batched.")
+    if spec.uncertainty.method == "laplace":
+        batches = data.stream(split.tuning, progress, "Fitting Laplace")
+        members = load("float32").members[: len(plan.members)]
+        plan = add_posteriors(plan, members, task, ((b.tensors, b.truth) for b in batches), folder)
+    networks: dict[Precision, Network] = {"float32": load("float32")}
+    if not exact and (networks["float32"].device == "cuda" if half is None else half):
+        networks["float16"] = load("float16")
 
-    labelled.read(samples, task, progress)
-    split = labelled.split()
-    if (patients := len(split.tuning) + len(split.certification)) < MIN_PATIENTS:
-        raise SetupError(
-            f"{data} has {patients} distinct patients. A bundle needs {MIN_PATIENTS}, and a "
-            "certificate needs hundreds."
-        )
-    progress.say(describe_split(spec, len(samples), split, labelled.knows_patients))
-
-    network = load_network(plan, folder, device, core_count())
-    tuning = tune(network, task, labelled, split, exact, progress)
-    batches = labelled.stream(split.certification, progress, "Certifying")
-    certificate, calibration = run_certification(network, tuning, batches, len(split.tuning))
-
-    probes.record(folder, probe_files(spec.input), spec.input, network)
-    manifest = Manifest(
-        spec=spec,
-        network=plan,
-        ladder=tuning.ladder,
-        calibration=calibration,
-        guard=Guard(cutoff=tuning.guard.cutoff, cost=tuning.guard.cost),
-        certificate=certificate,
-    )
+    tuning = tune(networks, task, data, split, exact, progress)
+    ladders = [
+        certify_ladder(networks, stages, tuning, data, split, progress) for stages in tuning.ladders
+    ]
+    # Which ladder serves depends on the device, and one without a certificate would be no gain.
+    ladders[1:] = [ladder for ladder in ladders[1:] if ladder.certificate.threshold is not None]
+    for precision in (ladder.stages[0].precision for ladder in ladders):
+        probes.record(folder, probe_files(spec.input), spec.input, networks[precision], precision)
+    guard = Guard(cutoff=tuning.guard.cutoff, cost=tuning.guard.cost)
+    manifest = Manifest(spec=spec, network=plan, guard=guard, ladders=ladders)
     seal(folder, manifest, tuning.guard.familiar)

@@ -1,9 +1,10 @@
 """The split and the certificate in plain words."""
 
-from triagate.bundle import Manifest
+from triagate.bundle import Ladder, Manifest
 from triagate.spec import Spec
 from triagate.stats.certify import best_target
 from triagate.stats.split import Split
+from triagate.tasks import task_for
 
 
 def percent(share: float) -> str:
@@ -17,6 +18,8 @@ def describe_split(spec: Spec, cases: int, split: Split, knows_patients: bool) -
         lines.append(f"{left_out:,} are left out because they repeat a patient or another case.")
     if not knows_patients:
         lines.append("The data names no patients, so each case is taken to be a different one.")
+    if spec.policy.rule != "certified":
+        return "\n".join(lines)
     best = best_target(certification, spec.policy.confidence)
     lines.append(
         f"A model that made no errors could certify max_error = {best:.2g} at best with this many. "
@@ -27,51 +30,59 @@ def describe_split(spec: Spec, cases: int, split: Split, knows_patients: bool) -
 
 
 def describe_promise(manifest: Manifest) -> str:
-    policy = manifest.spec.policy
+    if manifest.spec.policy.rule != "certified":
+        return f"the {manifest.spec.policy.rule} rule puts no bound on the errors that it accepts."
     if manifest.certificate.threshold is None:
         return "every case goes to review."
-    return (
-        f"with {percent(policy.confidence)} confidence, at most {percent(policy.max_error)} of "
-        "accepted answers are wrong, on average over patients."
-    )
+    return f"{_claim(manifest)}, on average over patients."
 
 
 def describe_certificate(manifest: Manifest) -> str:
     spec, certificate = manifest.spec, manifest.certificate
-    cases, policy = certificate.certification_cases, spec.policy
-    overall = f"Without the gate, {percent(certificate.errors / cases)} of the answers were wrong."
-    if certificate.threshold is None:
+    cases, task = certificate.certification_cases, task_for(spec, manifest.ladders[0].calibration)
+    overall = f"Without the gate, {percent(certificate.errors / cases)} were errors."
+    if spec.policy.rule == "certified" and certificate.threshold is None:
         advice = (
-            f"About {certificate.labels_needed:,} labels would do, or a higher max_error."
+            f"About {certificate.labels_needed:,} labels would do, or a looser target."
             if certificate.labels_needed
-            else "No number of labels would do: even its most confident answers are wrong too "
+            else "No number of labels would do: even its most confident answers are in error too "
             "often. Check the order of the classes and the preprocessing, or improve the model."
         )
         return (
             f"NOT CERTIFIED: {spec.name} will send every case to review.\n"
-            f"{cases:,} cases could not show, with {percent(policy.confidence)} confidence, that "
-            f"at most {percent(policy.max_error)} of accepted answers are wrong. "
-            f"{overall}\n{advice}"
+            f"{cases:,} cases could not show that, {_claim(manifest)}. {overall}\n{advice}"
         )
-    (bound,) = certificate.bounds
-    stages = " or ".join(str(stage.passes) for stage in manifest.ladder)
-    sets = (
-        "There were too few labels for the coverage asked, so every prediction set is complete."
-        if any(cutoff == float("inf") for cutoff in manifest.calibration.cutoffs)
-        else f"Prediction sets hold the truth for at least {percent(policy.coverage)} of cases."
-    )
+    error, *misses = certificate.bounds
     return "\n".join(
         [
-            f"CERTIFIED: {describe_promise(manifest)}",
+            f"{'NOT ' * (certificate.threshold is None)}CERTIFIED: {describe_promise(manifest)}",
             f"Of {cases:,} certification cases it accepted {certificate.accepted:,} "
-            f"({percent(certificate.accepted / cases)}), and {bound.losses:,} of those were "
-            f"wrong. {overall}",
-            sets,
+            f"({percent(certificate.accepted / cases)}), with {error.losses:,} errors. {overall}",
+            *(f"It missed {miss.losses:,} of {miss.cases:,} with {miss.name}." for miss in misses),
+            task.coverage(percent(spec.policy.coverage)),
             f"Unfamiliar inputs go to review, and so do about {percent(manifest.guard.cost)} of "
             "familiar ones.",
-            f"Passes per case: {stages}"
-            + (f", {certificate.mean_passes:.1f} on average." if len(manifest.ladder) > 1 else "."),
+            *map(_describe_ladder, manifest.ladders),
             "These are averages over patients like those in this data. They promise nothing about "
             "one patient or one subgroup, or after a change of scanner or population.",
         ]
     )
+
+
+def _claim(manifest: Manifest) -> str:
+    error, *misses = manifest.certificate.bounds
+    claims = [
+        f"at most {percent(error.limit)} of accepted answers {task_for(manifest.spec).error}",
+        *(f"at most {percent(miss.limit)} of {miss.name} cases are missed" for miss in misses),
+    ]
+    return f"with {percent(manifest.certificate.confidence)} confidence, {', and '.join(claims)}"
+
+
+def _describe_ladder(ladder: Ladder) -> str:
+    stages = [
+        f"{stage.passes}" + (" in half precision" if stage.precision == "float16" else "")
+        for stage in ladder.stages
+    ]
+    where = f" on {ladder.device}, certified on their own" if ladder.device else ""
+    mean = f", {ladder.certificate.mean_passes:.1f} on average" if len(stages) > 1 else ""
+    return f"Passes per case{where}: {' or '.join(stages)}{mean}."

@@ -1,6 +1,6 @@
 """The schema of bundle.json."""
 
-from triagate.runtime.loading import NetworkPlan
+from triagate.runtime.loading import NetworkPlan, Precision
 from triagate.spec import Section, Spec
 from triagate.tasks import Calibration
 
@@ -8,10 +8,14 @@ FORMAT = 1
 
 
 class Stage(Section):
-    """After `passes`, a case leaves if its passes agree and its score is at or under `stop`."""
+    """After `passes`, a case leaves if its passes agree and its score is at or under `stop`.
+
+    Where the precision changes, the passes start again from the first.
+    """
 
     passes: int
     stop: float | None = None  # None on the last stage, where every case leaves
+    precision: Precision = "float32"
 
 
 class Guard(Section):
@@ -20,7 +24,7 @@ class Guard(Section):
 
 
 class Bound(Section):
-    """A certified limit, and what the certification split showed: `losses` in `cases`."""
+    """A limit, and what the certification split showed: `losses` in `cases`."""
 
     name: str
     limit: float
@@ -29,23 +33,32 @@ class Bound(Section):
 
 
 class Certificate(Section):
-    threshold: float | None  # None: nothing is accepted
+    threshold: float | None  # None: no bound is certified
     confidence: float
-    bounds: list[Bound]
+    bounds: list[Bound]  # the error among accepted cases, and then any miss rates
     tuning_cases: int
     certification_cases: int
     accepted: int
     errors: int  # on the whole certification split, accepted or not
     mean_passes: float
-    labels_needed: int | None  # with no threshold: how many would do, if any number would
+    labels_needed: int | None  # where certification failed: how many would do, if any number would
+
+
+class Ladder(Section):
+    device: str | None = None  # the only kind on which its certificate holds; None for any
+    stages: list[Stage]
+    calibration: Calibration
+    certificate: Certificate
 
 
 class Manifest(Section):
     format: int = FORMAT
     spec: Spec
     network: NetworkPlan
-    ladder: list[Stage]
-    calibration: Calibration
     guard: Guard
-    certificate: Certificate
+    ladders: list[Ladder]  # the portable float32 one, and then faster ones
     files: dict[str, str] = {}  # every other file's SHA-256
+
+    @property
+    def certificate(self) -> Certificate:
+        return self.ladders[0].certificate

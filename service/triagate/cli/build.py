@@ -14,6 +14,9 @@ def build(
     out: Annotated[Path, typer.Option(help="The bundle folder to write.")],
     split: SplitOption = None,
     exact: Annotated[bool, typer.Option("--exact", help="Run all passes on all cases.")] = False,
+    half: Annotated[
+        bool | None, typer.Option(help="Also try half-precision stages. Default: on a GPU.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a bundle at --out.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the outcome as JSON.")] = False,
     device: DeviceOption = "auto",
@@ -31,7 +34,7 @@ def build(
         data,
         out,
         split=split,
-        exact=exact,
+        exact=exact, half=half,
         force=force,
         device=device,
         progress=progress,
@@ -44,6 +47,7 @@ def build(
             "name": bundle.name,
             "version": bundle.version,
             "certified": manifest.certificate.threshold is not None,
-            **json.loads(manifest.model_dump_json(include={"certificate", "ladder", "guard"})),
+            **json.loads(manifest.model_dump_json(include={"ladders", "guard"})),
+            "certificate": manifest.certificate.model_dump(),
         }
         print(json.dumps(outcome))

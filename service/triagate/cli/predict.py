@@ -10,9 +10,10 @@ def predict(
     bundle: Annotated[Path, typer.Argument(help="Made by `triagate build`.")],
     inputs: Annotated[list[Path], typer.Argument(help="Files, folders or data sets.")],
     split: SplitOption = None,
+    out: Annotated[Path | None, typer.Option(help="Write masks and maps in this folder.")] = None,
     device: DeviceOption = "auto",
 ) -> None:
-    """Decide cases on disk: a line of JSON each, in order. Stores nothing."""
+    """Decide cases on disk: a line of JSON each, in order. Stores no case."""
     import sys
 
     from msgspec import json
@@ -20,7 +21,7 @@ def predict(
     from triagate.library import predict
 
     failed = False
-    for line in predict(bundle, *inputs, split=split, device=device):
+    for line in predict(bundle, *inputs, split=split, out=out, device=device):
         failed |= "error" in line
         sys.stdout.buffer.write(json.encode(line) + b"\n")
     if failed:

@@ -1,72 +1,94 @@
 """A loaded bundle."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from triagate import inputs
-from triagate.bundle import Bundle
+from triagate.bundle import Bundle, Ladder, Precision
 from triagate.cases import ModelId, Result, Uncertainty
 from triagate.pipeline import policy, probes
 from triagate.pipeline.ladder import climb
 from triagate.runtime.device import Device
 from triagate.runtime.loading import load_network
+from triagate.runtime.network import Network
 from triagate.stats.outline import outline
-from triagate.tasks import task_for
+from triagate.tasks import Cases, Files, task_for
+
+_BATCH_MAP_VALUES = 2**21
 
 
 class Decided(NamedTuple):
     result: Result
-    files: dict[str, bytes]  # the content of each of the result's files, by name
+    files: Files  # the content of each of the result's files
 
 
 class Gate:
+    fault: str | None  # why it reviews every case
+
     def __init__(self, bundle: Bundle, device: Device = "auto", threads: int = 1) -> None:
         self.manifest = manifest = bundle.manifest
-        self.spec = manifest.spec
+        self.spec = spec = manifest.spec
         self.id = ModelId(bundle.name, bundle.version)
-        self.network = load_network(manifest.network, bundle.path, device, threads)
-        self._task = task_for(self.spec, manifest.calibration)
+        self._networks: dict[Precision, Network] = {}
+
+        def probe(precision: Precision) -> str | None:
+            network = load_network(manifest.network, spec, bundle.path, device, threads, precision)
+            self._networks[precision] = network
+            return probes.mismatch(bundle.path, spec.input, network, precision)
+
+        self.fault = probe("float32")
+        self.device = self._networks["float32"].device
+        self.ladder: Ladder = manifest.ladders[0]
+        for faster in manifest.ladders[1:]:
+            if faster.device == self.device and not probe(faster.stages[0].precision):
+                self.ladder = faster
+        if spec.policy.rule == "certified" and self.ladder.certificate.threshold is None:
+            self.fault = self.fault or "it was built without a certificate"
+        self._task = task_for(spec, self.ladder.calibration)
         self._familiar = bundle.familiar()
-        self.fault = probes.mismatch(bundle.path, self.spec.input, self.network)
-        if self.fault is None and manifest.certificate.threshold is None:
-            self.fault = "it was built without a certificate"
-        self._threshold = None if self.fault else manifest.certificate.threshold
+
+    def decide(self, cases: Cases) -> list[Decided]:
+        size = len(cases)
+        if self._task.spatial:  # tiled cases differ in shape, and maps take memory
+            size = 1 if self.spec.input.tile else max(1, _BATCH_MAP_VALUES // cases[0].tensor.size)
+        batches = (cases[start : start + size] for start in range(0, len(cases), size))
+        return [decided for batch in batches for decided in self._decide(batch)]
 
     @np.errstate(all="ignore")
-    def decide(self, prepared: Sequence[inputs.Prepared]) -> list[Decided]:
-        tensors = np.array([case.tensor for case in prepared])
-        blank = np.array([case.blank or not case.in_scope for case in prepared])
-        inference = climb(self.network, self._task, self.manifest.ladder, tensors)
+    def _decide(self, cases: Cases) -> list[Decided]:
+        task, tensors = self._task, np.array([case.tensor for case in cases])
+        inference = climb(self._networks, task, self.ladder.stages, tensors)
         estimate = inference.estimate
         distances = self._familiar.distance(inference.features, outline(tensors))
-        guarded = policy.guarded(estimate.score, distances, blank, self.manifest.guard.cutoff)
-        numbers = np.column_stack(
-            [estimate.score, distances, estimate.total, estimate.aleatoric, estimate.epistemic]
-        )
-        results = []
-        for prediction, passes, guarded_score, row in zip(
-            self._task.predictions(estimate),
+        numbers = [estimate.score, distances, estimate.total, estimate.aleatoric, estimate.epistemic]
+        decided = []
+        for (prediction, files), obstacle, satisfied, passes, row in zip(
+            task.predictions(estimate, cases),
+            policy.obstacles(task, estimate, cases, distances <= self.manifest.guard.cutoff),
+            policy.satisfied(task, estimate, cases, self.ladder.certificate.threshold).tolist(),
             inference.passes.tolist(),
-            guarded.tolist(),
-            numbers.tolist(),
+            np.column_stack(numbers).tolist(),
             strict=True,
         ):
             score, distance, *parts = (value if math.isfinite(value) else None for value in row)
             uncertainty = Uncertainty(*parts)
-            reasons = policy.reasons(guarded_score, uncertainty, self._threshold)
-            results.append(
-                Result(
-                    model=self.id,
-                    decision="review" if reasons else "accept",
-                    reasons=reasons,
-                    prediction=None if score is None else prediction,
-                    uncertainty=uncertainty,
-                    passes=passes,
-                    score=score,
-                    distance=distance,
-                )
+            reasons = ["not_certified"] if self.fault else []
+            if obstacle:
+                reasons.append(obstacle)
+            if not reasons and not satisfied:
+                reasons = policy.doubts(uncertainty, self.spec.policy)
+            files = {} if score is None else files
+            result = Result(
+                model=self.id,
+                decision="accept" if satisfied and not reasons else "review",
+                reasons=reasons,
+                prediction=None if score is None else prediction,
+                uncertainty=uncertainty,
+                passes=passes,
+                score=score,
+                distance=distance,
+                files={name.partition(".")[0]: name for name in files},
             )
-        return [Decided(result, {}) for result in results]
+            decided.append(Decided(result, files))
+        return decided

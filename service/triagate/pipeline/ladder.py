@@ -1,35 +1,41 @@
 """Running passes in stages, and letting clear cases leave early."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from triagate.arrays import Array, Flags, Floats
-from triagate.bundle import Stage
+from triagate.bundle import Precision, Stage
 from triagate.runtime.network import Network, Passes
 from triagate.tasks import Estimate, Tally, Task
+
+Networks = Mapping[Precision, Network]
 
 
 @dataclass(frozen=True)
 class Inference:
     estimate: Estimate
-    passes: Array  # that each case took
+    passes: Array  # behind each case's estimate
     features: Floats
 
 
 def clear(estimate: Estimate, stop: float) -> Flags:
-    return estimate.agreed & (estimate.score <= stop)
+    return estimate.agreed & ~estimate.barred & (estimate.score <= stop)
 
 
 @np.errstate(all="ignore")  # an invalid output becomes NaN, which the policy never accepts
-def climb(network: Network, task: Task, ladder: Sequence[Stage], tensors: Floats) -> Inference:
-    run = Passes(network, tensors)
+def climb(networks: Networks, task: Task, ladder: Sequence[Stage], tensors: Floats) -> Inference:
+    precision = ladder[0].precision
+    first = run = Passes(networks[precision], tensors)
     rows = np.arange(len(tensors))
     passes = np.empty(len(tensors), dtype=np.int64)
     tally: Tally | None = None
     final: Estimate | None = None
     for stage in ladder:
+        if stage.precision != precision:
+            precision, tally = stage.precision, None
+            run = Passes(networks[precision], tensors[rows])
         for outputs in run.advance(stage.passes):
             tally = task.tally(outputs) if tally is None else tally + task.tally(outputs)
         assert tally is not None
@@ -45,4 +51,4 @@ def climb(network: Network, task: Task, ladder: Sequence[Stage], tensors: Floats
         rows, tally = rows[unclear], tally[unclear]
         run.keep(unclear)
     assert final is not None
-    return Inference(final, passes, run.features)
+    return Inference(final, passes, first.features)

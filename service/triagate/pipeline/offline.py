@@ -1,5 +1,6 @@
 """Deciding cases on disk, with nothing stored."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,7 @@ from triagate.pipeline.gate import Decided, Gate
 from triagate.runtime.device import Device, core_count
 
 _BATCH = 32
+_BATCH_VALUES = 2**22
 
 Outcome = tuple[str, Decided | BadInput]
 
@@ -25,7 +27,8 @@ def decide_files(
     samples = [sample for path in paths for sample in open_samples(path, spec, split, False)]
     threads = min(cores, len(samples))
     gate = Gate(bundle, device, cores // threads)
-    size = min(_BATCH, len(samples) // threads)
+    size = max(1, min(_BATCH, len(samples) // threads, _BATCH_VALUES // math.prod(spec.input.shape)))
+    size = 1 if spec.input.tile else size
     pending: deque[Future[list[Outcome]]] = deque()
     with ThreadPoolExecutor(threads) as executor:
         for start in range(0, len(samples), size):

@@ -1,5 +1,6 @@
 """Claiming the oldest waiting case, and settling it."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from typing import Any
 from triagate import cases
 from triagate.cases import Case, Lease, Verdict
 from triagate.errors import Conflict
+from triagate.inputs.kept import reopen
 from triagate.review.ledger import Ledger
 from triagate.tasks import task_for
 
@@ -40,6 +42,15 @@ class Queue:
         self, case_id: str, reviewer: str, token: str, given: Mapping[str, Any]
     ) -> Case:
         case = await self._ledger.get(case_id)
-        answer = task_for(await self._ledger.spec(case.result.model)).verdict(given)
-        verdict = Verdict(answer, reviewer, time.time())
-        return await self._ledger.advance(case_id, lambda case: cases.settle(case, token, verdict))
+        spec = await self._ledger.spec(case.result.model)
+        task, arrived = task_for(spec), time.time()
+        if task.spatial and cases.INPUT in case.files:
+            kept = await self._ledger.file(case, cases.INPUT)
+            shown = await asyncio.to_thread(reopen, kept, spec.input)
+            answer, files = await asyncio.to_thread(task.verdict, given, shown)
+        elif task.spatial:
+            raise Conflict("This case is not waiting for a reader.", "not_queued")
+        else:
+            answer, files = task.verdict(given, None)
+        transition = partial(cases.settle, token=token, verdict=Verdict(answer, reviewer, arrived))
+        return await self._ledger.advance(case_id, transition, files)

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from triagate.spec import Section, Spec
 from triagate.stats.laplace import Posterior
 
 
+Precision = Literal["float32", "float16"]
+
+
 class NetworkPlan(Section):
     members: list[MemberPlan]
     passes: int
@@ -26,7 +30,7 @@ class NetworkPlan(Section):
 
 
 def load_network(
-    plan: NetworkPlan, spec: Spec, folder: Path, device: Device, threads: int
+    plan: NetworkPlan, spec: Spec, folder: Path, device: Device, threads: int, precision: Precision = "float32"
 ) -> Network:
     augmentations = spec.uncertainty.augmentations
     draws = math.ceil(plan.passes / len(plan.members) / (1 + len(augmentations)))

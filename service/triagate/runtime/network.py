@@ -1,5 +1,6 @@
 """Every method as a trunk plus T fixed passes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -7,6 +8,8 @@ from typing import Protocol
 from triagate.arrays import Array, Flags, Floats
 
 State = list[Array]  # what a trunk leaves for the passes; axis 1 runs over cases
+
+_MAP_VALUES = 2**24  # of output at a time, unless one pass alone has more
 
 
 class Member(Protocol):
@@ -27,6 +30,7 @@ class Network:
 
     members: Sequence[Member]
     passes: int
+    maps: int = 0  # how many maps over the input a pass gives, at most; 0 for a flat output
 
     @property
     def device(self) -> str:
@@ -39,24 +43,31 @@ class Passes:
     features: Floats  # of pass 0, for every case that began
 
     def __init__(self, network: Network, tensors: Floats) -> None:
-        self._members = network.members
+        self._network = network
         self._tensors = tensors
         self._states: dict[int, State] = {}
         self.done = 0
 
     def advance(self, passes: int) -> Iterator[Floats]:
-        """Run until `passes` are done. Yields their outputs, as cases x some passes x values."""
-        count = len(self._members)
-        for turn, member in enumerate(self._members):
-            draws = range(len(range(turn, self.done, count)), len(range(turn, passes, count)))
-            if not draws:
-                continue
-            if turn not in self._states:
-                self._states[turn] = member.start(self._tensors)
-            outputs, features = member.run(self._states[turn], draws)
-            if turn == 0 and self.done == 0:
-                self.features = features
-            yield outputs
+        """Run until `passes` are done.
+
+        Yields their outputs, as cases x some passes x values and then any spatial axes.
+        """
+        members, maps = self._network.members, self._network.maps
+        cases, size = len(self._tensors), self._tensors.shape[2:] if maps else ()
+        step = max(1, _MAP_VALUES // (cases * maps * math.prod(size))) if maps else passes
+        for turn, member in enumerate(members):
+            first, last = (len(range(turn, end, len(members))) for end in (self.done, passes))
+            for draw in range(first, last, step):
+                if turn not in self._states:
+                    self._states[turn] = member.start(self._tensors)
+                draws = range(draw, min(draw + step, last))
+                outputs, features = member.run(self._states[turn], draws)
+                if turn == draw == 0:
+                    self.features = features
+                yield outputs.reshape(cases, len(draws), -1, *size)
+            if last == len(range(turn, self._network.passes, len(members))):
+                self._states.pop(turn, None)
         self.done = passes
 
     def keep(self, cases: Flags) -> None:

@@ -59,7 +59,7 @@ def _load(start: Start) -> tuple[dict[str, Gate], Ready]:
             raise SetupError(f"{path} was replaced while it was being served. Restart the service.")
         gate = gates[bundle.name] = Gate(bundle, start.device, start.threads)
         seconds = time.monotonic() - began
-        ready.models[bundle.name] = Loaded(gate.network.device, gate.fault, seconds)
+        ready.models[bundle.name] = Loaded(gate.device, gate.fault, seconds)
     return gates, ready
 
 

@@ -56,6 +56,11 @@ class Spec(Section):
             require(policy.min_dice, "segmentation needs policy.min_dice: under it is an error")
             require(self.input.kind != "table", "segmentation needs an image or a volume")
             require(policy.rule != "conformal", 'segmentation has no rule = "conformal"')
+            require(len(self.classes) <= 256, "segmentation takes 255 structures at most")
+            if isinstance(policy.min_dice, dict):
+                unset = [name for name in self.classes[1:] if name not in policy.min_dice]
+                require(not unset, f"policy.min_dice has no floor for {unset}")
+        require(task == "segmentation" or not self.input.tile, "input.tile is for segmentation")
         outputs = _OUTPUTS[task]
         require(self.model.output in outputs, f"model.output for {task} is one of {outputs}")
         for key in {key for keys in _POLICY_KEYS.values() for key in keys} - {*_POLICY_KEYS[task]}:
@@ -83,6 +88,11 @@ class Spec(Section):
         require(
             method != "laplace" or self.task != "segmentation",
             "laplace does not apply to segmentation; use mc_dropout, ensemble or tta",
+        )
+        one_pass = method == "softmax" and not self.uncertainty.augmentations
+        require(
+            not one_pass or not (self.policy.max_aleatoric or self.policy.max_epistemic),
+            "one pass cannot tell aleatoric from epistemic uncertainty: use policy.max_total",
         )
         for name in self.uncertainty.augmentations:
             require(self.input.kind != "table", "augmentations are for images and volumes")

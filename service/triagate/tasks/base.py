@@ -56,6 +56,7 @@ class Estimate(NamedTuple):
 
 class Task(ABC):
     spatial: ClassVar[bool] = False  # outputs are maps over the input
+    exclusive: ClassVar[bool] = True  # classes exclude each other
     bar: ClassVar[str] = ""
 
     def __init__(self, spec: Spec, calibration: Calibration) -> None:

@@ -120,7 +120,7 @@ class Classification(Task):
         check_count(shape, allowed, file, f"model.toml lists {count} classes")
 
     def tune(self, outputs: Floats, truth: Sequence[Array]) -> Calibration:
-        check_kind(outputs, self.spec.model.output, exclusive=True)
+        check_kind(outputs, self.spec.model.output, self.exclusive)
         if self._evidential and outputs.min() < 0:
             raise SetupError("Evidence cannot be negative. Export the model with its activation.")
         rows, labels = np.arange(len(truth)), np.array(truth)

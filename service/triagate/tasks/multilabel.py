@@ -31,6 +31,7 @@ from triagate.tasks.scores import as_logits, check_kind, split_entropy
 
 
 class Multilabel(Task):
+    exclusive = False
     bar = "possible_finding"
 
     def tally(self, outputs: Floats) -> Tally:
@@ -107,7 +108,7 @@ class Multilabel(Task):
         check_count(shape, [count], file, f"model.toml lists {count} classes")
 
     def tune(self, outputs: Floats, truth: Sequence[Array]) -> Calibration:
-        check_kind(outputs, self.spec.model.output, exclusive=False)
+        check_kind(outputs, self.spec.model.output, self.exclusive)
         return Calibration()
 
     def curvature(self, outputs: Floats, truth: Sequence[Array]) -> Floats:

@@ -77,10 +77,10 @@ class Segmentation(Task):
             content = b""
         if not content:
             raise BadRequest("mask must be a PNG or NIfTI file, in base64.", "bad_mask")
-        case = inputs.prepare(shown, self.spec.input)
-        mask = self.truth(lambda: inputs.decode_mask(content), case)
+        mask = self._checked(inputs.decode_mask(content, shown), shown.shape)
+        grid = inputs.Grid(shown.shape, shown.shape, shown.shape, spacing=shown.spacing, affine=shown.affine)
         # Written anew, which leaves behind whatever the reader's tool put in the header.
-        file, suffix = _grid(case).file(mask)
+        file, suffix = grid.file(mask)
         answer = {"mask": f"verdict{suffix}", "sha256": hashlib.sha256(mask.tobytes()).hexdigest()}
         return answer, {f"verdict{suffix}": file}
 
@@ -104,12 +104,7 @@ class Segmentation(Task):
         return f"An outer mask holds at least {share} of its structure, on average."
 
     def truth(self, label: Any, case: Prepared) -> Array:
-        mask, shape, count = label(), tuple(_grid(case).shape), len(self.spec.classes)
-        if mask.shape != shape:
-            raise BadInput(f"The mask is {mask.shape}, and its image is {shape}.", "bad_mask")
-        if mask.min() < 0 or mask.max() >= count:
-            raise BadInput(f"A mask holds class numbers from 0 to {count - 1}.", "bad_mask")
-        return np.asarray(mask, dtype=np.uint8)
+        return self._checked(label(), _grid(case).shape)
 
     def check_shape(self, shape: Sequence[int], file: str) -> None:
         count, size = len(self.spec.classes), self.spec.input.shape[1:]
@@ -121,7 +116,7 @@ class Segmentation(Task):
             )
 
     def tune(self, outputs: Floats, truth: Sequence[Array]) -> Calibration:
-        check_kind(outputs, self.spec.model.output, exclusive=True)
+        check_kind(outputs, self.spec.model.output, self.exclusive)
         return Calibration()
 
     def differs(self, one: Estimate, other: Estimate) -> Flags:
@@ -155,6 +150,13 @@ class Segmentation(Task):
     def _floors(self) -> Floats:
         floor, names = self.spec.policy.min_dice, self.spec.classes[1:]
         return np.array([floor[name] if isinstance(floor, dict) else floor for name in names])
+
+    def _checked(self, mask: Array, shape: tuple[int, ...]) -> Array:
+        if mask.shape != shape:
+            raise BadInput(f"The mask is {mask.shape}, and its input is {shape}.", "bad_mask")
+        if mask.min() < 0 or mask.max() >= (count := len(self.spec.classes)):
+            raise BadInput(f"A mask holds class numbers from 0 to {count - 1}.", "bad_mask")
+        return np.ascontiguousarray(mask, dtype=np.uint8)
 
     def _dice(self, one: Array, other: Array) -> list[float]:
         return [dice(one == n, other == n) for n in range(1, len(self.spec.classes))]
