@@ -9,3 +9,8 @@ Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
 Rows = NDArray[np.intp]
+
+
+def finite_rows(values: Floats) -> Flags:
+    """Which cases, on axis 0, have no NaN and no infinity."""
+    return np.asarray(np.isfinite(values).reshape(len(values), -1).all(axis=1))

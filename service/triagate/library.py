@@ -17,7 +17,11 @@ __all__ = ["build", "predict", "serve"]
 
 
 def predict(
-    bundle: str | Path, *inputs: str | Path, split: str | None = None, out: str | Path | None = None, device: Device = "auto"
+    bundle: str | Path,
+    *inputs: str | Path,
+    split: str | None = None,
+    out: str | Path | None = None,
+    device: Device = "auto",
 ) -> Iterator[dict[str, Any]]:
     """A dictionary for each case, in order. An unreadable one has `error` and no decision.
 

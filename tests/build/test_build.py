@@ -11,6 +11,9 @@ from triagate.library import build, predict
 
 SOFTMAX = ('"mc_dropout"', '"softmax"')
 ENSEMBLE = [('"mc_dropout"', '"ensemble"'), ('["bars.onnx"]', '["bars.onnx", "other.onnx"]')]
+TTA = ('"mc_dropout"', '"tta"\naugmentations = ["vflip", "shift:1,0", "vflip&contrast:1.1"]')
+LAPLACE = ('"mc_dropout"', '"laplace"')
+EVIDENTIAL = [('"mc_dropout"', '"evidential"'), ('"logits"', '"evidence"')]
 
 
 def command(*arguments):
@@ -33,6 +36,11 @@ def on_new_cases(bundle, folder):
         ([SOFTMAX], {}, 1),
         ([SOFTMAX, ('"logits"', '"probabilities"')], {"ending": "Softmax"}, 1),
         (ENSEMBLE, {}, 2),
+        ([TTA], {}, 4),
+        ([(TTA[0], TTA[1].replace("tta", "mc_dropout"))], {}, 20),
+        ([LAPLACE], {}, 20),
+        ([LAPLACE, ('"logits"', '"probabilities"')], {"ending": "Softmax"}, 20),
+        (EVIDENTIAL, {"ending": "Exp"}, 1),
     ],
 )
 def test_each_method_keeps_its_promise_on_new_cases(tmp_path, edits, model, passes):
@@ -42,7 +50,7 @@ def test_each_method_keeps_its_promise_on_new_cases(tmp_path, edits, model, pass
     assert wrong.mean() > 0.05 >= wrong[accepted].mean()
     assert accepted.mean() > 0.7
     assert max(result["passes"] for result in results) == passes
-    assert {result["uncertainty"]["epistemic"] is None for result in results} == {passes == 1}
+    assert {result["uncertainty"]["epistemic"] is None for result in results} == {SOFTMAX in edits}
     assert all(bool(result["reasons"]) == (result["decision"] == "review") for result in results)
 
 

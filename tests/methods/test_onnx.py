@@ -93,7 +93,7 @@ def test_sharing_the_trunk_equals_plain_passes(tmp_path, architecture, exporter,
     (folder := tmp_path / "compiled").mkdir()
     plan = compile_network(read_spec(toml), tmp_path, folder)
 
-    run = Passes(load_network(plan, folder, "cpu", 1), CASES)
+    run = Passes(load_network(plan, read_spec(toml), folder, "cpu", 1), CASES)
     outputs = np.concatenate([*run.advance(2), *run.advance(5)], axis=1)
     assert outputs == pytest.approx(plain_passes(model, 5), abs=1e-4)
     assert plan.members[0].batched == batched

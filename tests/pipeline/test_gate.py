@@ -13,8 +13,9 @@ from triagate.cases import Uncertainty
 from triagate.errors import SetupError
 from triagate.inputs.decoded import from_array
 from triagate.pipeline import Gate
-from triagate.pipeline.policy import guarded, reasons
+from triagate.pipeline.policy import doubts
 from triagate.runtime.device import gpu_count
+from triagate.spec import PolicySpec
 
 
 def decide(gate, *images):
@@ -44,8 +45,9 @@ def test_blank_strange_and_invalid_cases_go_to_review_and_spare_their_neighbours
     assert results[0].prediction is None
 
 
-def test_a_distance_that_is_not_a_number_fails_the_guard():
-    assert guarded(np.zeros(1), np.array([np.nan]), np.array([False]), 1.0) == [math.inf]
+def test_a_distance_that_is_not_a_number_fails_the_guard(bundle, monkeypatch):
+    monkeypatch.setattr("triagate.pipeline.gate.outline", lambda tensors: np.full((1, 1), math.nan))
+    assert decide(Gate(bundle), clear_case())[0].reasons == ["unfamiliar_input"]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,7 @@ def test_a_distance_that_is_not_a_number_fails_the_guard():
     ],
 )
 def test_reasons_name_the_kind_of_uncertainty(parts, expected):
-    assert reasons(0.4, Uncertainty(1.0, *parts), threshold=0.1) == expected
+    assert doubts(Uncertainty(1.0, *parts), PolicySpec()) == expected
 
 
 def test_a_changed_resize_voids_the_certificate(bundle, monkeypatch):

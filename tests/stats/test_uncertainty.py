@@ -14,7 +14,6 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from triagate.stats.conformal import conformal_cutoff
-from triagate.stats.temperature import fit_temperature
 from triagate.tasks import Calibration, task_for
 
 
@@ -37,11 +36,12 @@ def test_the_decomposition_agrees_with_scipy(bundle, logits):
     assert (estimate.epistemic >= 0).all()
 
 
-def test_temperature_agrees_with_scikit_learn(fitted):
+def test_temperature_agrees_with_scikit_learn(bundle, fitted):
     model, rows, labels = fitted
     oracle = CalibratedClassifierCV(FrozenEstimator(model), method="temperature").fit(rows, labels)
     logits = model.decision_function(rows)
-    ours = scipy.special.softmax(logits / fit_temperature(logits[:, None], labels), axis=1)
+    temperature = task_for(bundle.manifest.spec).tune(logits[:, None], list(labels)).temperature
+    ours = scipy.special.softmax(logits / temperature, axis=1)
     assert ours == pytest.approx(oracle.predict_proba(rows), abs=1e-4)
 
 
@@ -58,10 +58,10 @@ def test_sets_agree_with_mapie(bundle, fitted, coverage, count):
     spec = bundle.manifest.spec
     spec = spec.model_copy(update={"policy": spec.policy.model_copy(update={"coverage": coverage})})
     task, logits = task_for(spec), model.decision_function(rows)[:, None]
-    measures = task.measure(task.estimate(task.tally(logits[:count])), labels[:count])
+    measures = task.measure(task.estimate(task.tally(logits[:count])), [], labels[:count])
     task = task_for(spec, Calibration(cutoffs=task.conform(measures)))
-    predictions = task.predictions(task.estimate(task.tally(logits[count:])))
-    ours = [[name in prediction["set"] for name in spec.classes] for prediction in predictions]
+    predictions = task.predictions(task.estimate(task.tally(logits[count:])), [])
+    ours = [[name in prediction["set"] for name in spec.classes] for prediction, _ in predictions]
     assert ours == expected.tolist()
 
 

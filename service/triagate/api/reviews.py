@@ -77,7 +77,11 @@ async def claim(caller: Reviewer, service: Running) -> Response:
     )
 
 
-@router.post("/reviews/{case_id}/verdict", responses={409: {"description": "The lease was lost"}}, max_body_size=_MAX_VERDICT_BYTES)
+@router.post(
+    "/reviews/{case_id}/verdict",
+    responses={409: {"description": "The lease was lost"}},
+    max_body_size=_MAX_VERDICT_BYTES,
+)
 async def verdict(case_id: str, body: VerdictBody, caller: Reviewer, service: Running) -> Response:
     """Settle a claimed case. Sending the same verdict again is harmless."""
     case = await service.queue.settle(case_id, caller.name, body.lease, body.model_dump())

@@ -74,7 +74,9 @@ def _bound(risk: Risk, accepted: Flags) -> Bound:
     return Bound(name=risk.name, limit=risk.limit, losses=losses, cases=int(among.sum()))
 
 
-def _labels_needed(scores: Floats, risks: list[Risk], confidence: float, loosest: float) -> int | None:
+def _labels_needed(
+    scores: Floats, risks: list[Risk], confidence: float, loosest: float
+) -> int | None:
     """How many labels would certify some threshold, if they look like these."""
     finite = scores[scores <= loosest]
     if not len(finite):

@@ -12,7 +12,7 @@ from triagate.build.progress import Progress
 from triagate.build.tuning import tune
 from triagate.build.wording import describe_split
 from triagate.bundle import Bundle, Guard, Manifest, Precision, open_bundle, seal
-from triagate.bundle.folder import MANIFEST
+from triagate.bundle.folder import own_files
 from triagate.datasets import open_samples
 from triagate.errors import SetupError
 from triagate.methods import compile_network
@@ -46,12 +46,8 @@ def build(
     the default on a GPU. `force` replaces a bundle that is already at `out`.
     """
     model_toml, out = Path(model_toml), Path(out)
-    if (out / MANIFEST).exists():
-        if not force:
-            raise SetupError(f"{out} is already a bundle. Choose another --out, or add --force.")
-        own = {MANIFEST, *open_bundle(out).manifest.files}
-    else:
-        own = set()
+    if (own := own_files(out)) and not force:
+        raise SetupError(f"{out} is already a bundle. Choose another --out, or add --force.")
     if out.exists() and (not out.is_dir() or {file.name for file in out.iterdir()} - own):
         raise SetupError(f"{out} holds files that are not a bundle's. Choose another --out.")
 

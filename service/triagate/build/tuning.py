@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from triagate.arrays import Array, Flags, Floats
+from triagate.arrays import Array, Flags, Floats, finite_rows
 from triagate.build import stopping
 from triagate.build.labelled import Batch, Labelled
 from triagate.build.progress import Progress
@@ -124,7 +124,7 @@ def _calibrate(task: Task, runs: Iterator[_Run], passes: int) -> tuple[Task, lis
     for run in runs:
         taken.append(run)
         outputs = run.peek(_TEMPERATURE_VALUES if task.spatial else 2**62)
-        valid = np.isfinite(outputs).reshape(len(outputs), -1).all(axis=1)
+        valid = finite_rows(outputs)
         if valid.any():
             parts.append(outputs[valid])
             truth += itertools.compress(run.batch.truth, valid)
@@ -146,7 +146,7 @@ def _look(task: Task, run: _Run, networks: Networks) -> _Seen:
         if precision != "float32":
             estimates += _Run(network, run.batch, run.stops).estimates(task)
     outlines = outline(run.batch.tensors)
-    finite = np.isfinite(features).all(axis=1) & np.isfinite(outlines).all(axis=1)
+    finite = finite_rows(features) & finite_rows(outlines)
     found = obstacles(task, full, cases, finite)
     return _Seen(
         features,

@@ -4,4 +4,15 @@ from triagate.bundle.folder import Bundle, open_bundle, seal
 from triagate.bundle.manifest import Bound, Certificate, Guard, Ladder, Manifest, Stage
 from triagate.runtime.loading import Precision
 
-__all__ = ["Bound", "Bundle", "Certificate", "Guard", "Ladder", "Manifest", "Precision", "Stage", "open_bundle", "seal"]
+__all__ = [
+    "Bound",
+    "Bundle",
+    "Certificate",
+    "Guard",
+    "Ladder",
+    "Manifest",
+    "Precision",
+    "Stage",
+    "open_bundle",
+    "seal",
+]

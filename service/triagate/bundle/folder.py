@@ -56,6 +56,14 @@ def open_bundle(path: Path) -> Bundle:
     return Bundle(path, version, manifest)
 
 
+def own_files(path: Path) -> set[str]:
+    """The files that belong to a bundle at `path`, even one that no longer opens."""
+    try:
+        return {MANIFEST, *json.loads((path / MANIFEST).read_bytes())["files"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+
+
 def _digest(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

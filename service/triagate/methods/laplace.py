@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from triagate.arrays import Array, Floats
+from triagate.arrays import Array, Floats, finite_rows
 from triagate.errors import SetupError
 from triagate.runtime.laplace import Link, undo
 from triagate.runtime.loading import NetworkPlan
@@ -21,7 +21,8 @@ def add_posteriors(
     batches: Iterable[tuple[Floats, Sequence[Array]]],
     folder: Path,
 ) -> NetworkPlan:
-    runs, truth = [], []
+    runs = []
+    truth: list[Array] = []
     for tensors, labels in batches:
         runs.append([member.run(member.start(tensors), range(1)) for member in members])
         truth += labels
@@ -29,7 +30,7 @@ def add_posteriors(
     link: Link = "none"
     for parts in zip(*runs, strict=True):
         outputs, features = map(np.concatenate, zip(*parts, strict=True))
-        valid = np.isfinite(outputs).all(axis=(1, 2)) & np.isfinite(features).all(axis=1)
+        valid = finite_rows(outputs) & finite_rows(features)
         if valid.sum() < 2:
             raise SetupError("The model's outputs are NaN or infinite. Check [input].")
         outputs, known = outputs[valid], list(np.array(truth)[valid])

@@ -61,7 +61,13 @@ class Gate:
         inference = climb(self._networks, task, self.ladder.stages, tensors)
         estimate = inference.estimate
         distances = self._familiar.distance(inference.features, outline(tensors))
-        numbers = [estimate.score, distances, estimate.total, estimate.aleatoric, estimate.epistemic]
+        numbers = [
+            estimate.score,
+            distances,
+            estimate.total,
+            estimate.aleatoric,
+            estimate.epistemic,
+        ]
         decided = []
         for (prediction, files), obstacle, satisfied, passes, row in zip(
             task.predictions(estimate, cases),

@@ -27,7 +27,9 @@ def decide_files(
     samples = [sample for path in paths for sample in open_samples(path, spec, split, False)]
     threads = min(cores, len(samples))
     gate = Gate(bundle, device, cores // threads)
-    size = max(1, min(_BATCH, len(samples) // threads, _BATCH_VALUES // math.prod(spec.input.shape)))
+    size = max(
+        1, min(_BATCH, len(samples) // threads, _BATCH_VALUES // math.prod(spec.input.shape))
+    )
     size = 1 if spec.input.tile else size
     pending: deque[Future[list[Outcome]]] = deque()
     with ThreadPoolExecutor(threads) as executor:

@@ -18,7 +18,7 @@ def undo(link: Link, outputs: Floats) -> Floats:
     if link == "none":
         return outputs
     chances = outputs.astype(np.float64).clip(1e-30, 1 - 1e-8)
-    return np.log(chances) - (np.log1p(-chances) if link == "sigmoid" else 0)
+    return np.asarray(np.log(chances) - (np.log1p(-chances) if link == "sigmoid" else 0))
 
 
 class Laplace:

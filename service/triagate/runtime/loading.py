@@ -16,7 +16,6 @@ from triagate.runtime.tiled import Tiled
 from triagate.spec import Section, Spec
 from triagate.stats.laplace import Posterior
 
-
 Precision = Literal["float32", "float16"]
 
 
@@ -30,7 +29,12 @@ class NetworkPlan(Section):
 
 
 def load_network(
-    plan: NetworkPlan, spec: Spec, folder: Path, device: Device, threads: int, precision: Precision = "float32"
+    plan: NetworkPlan,
+    spec: Spec,
+    folder: Path,
+    device: Device,
+    threads: int,
+    precision: Precision = "float32",
 ) -> Network:
     augmentations = spec.uncertainty.augmentations
     draws = math.ceil(plan.passes / len(plan.members) / (1 + len(augmentations)))

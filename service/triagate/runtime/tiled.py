@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -34,8 +35,9 @@ class Tiled:
         tensors = state[0][0]
         size = tensors.shape[2:]
         blended, weights, features = None, np.zeros(size, dtype=np.float32), []
+        window: Any
         for window in itertools.product(*map(self._windows, size, self._tile)):
-            tile = np.ascontiguousarray(tensors[..., *window])
+            tile = np.ascontiguousarray(tensors[:, :, *window])
             outputs, hidden = self._inner.run(self._inner.start(tile), draws)
             outputs = outputs.reshape(*outputs.shape[:2], -1, *self._tile)
             if blended is None:
@@ -49,5 +51,7 @@ class Tiled:
 
     def _windows(self, length: int, side: int) -> list[slice]:
         step = max(int(side * (1 - self._overlap)), 1)
-        starts = [min(n * step, length - side) for n in range(math.ceil((length - side) / step) + 1)]
+        starts = [
+            min(n * step, length - side) for n in range(math.ceil((length - side) / step) + 1)
+        ]
         return [slice(start, start + side) for start in starts]

@@ -9,7 +9,12 @@ from triagate.tasks.segmentation import Segmentation
 
 __all__ = ["Calibration", "Cases", "Estimate", "Files", "Tally", "Task", "task_for"]
 
-_TASKS: dict[str, type[Task]] = {"classification": Classification, "multilabel": Multilabel, "regression": Regression, "segmentation": Segmentation}
+_TASKS: dict[str, type[Task]] = {
+    "classification": Classification,
+    "multilabel": Multilabel,
+    "regression": Regression,
+    "segmentation": Segmentation,
+}
 
 
 def task_for(spec: Spec, calibration: Calibration | None = None) -> Task:

@@ -89,7 +89,9 @@ class Classification(Task):
             if math.isinf(cutoffs[0]):
                 return f"There were too few labels for {share} coverage: sets hold every class."
             return f"Prediction sets hold the truth for at least {share} of cases."
-        rare = [name for name, cut in zip(self.spec.classes, cutoffs, strict=True) if math.isinf(cut)]
+        rare = [
+            name for name, cut in zip(self.spec.classes, cutoffs, strict=True) if math.isinf(cut)
+        ]
         return f"Prediction sets hold the truth for at least {share} of each class's cases." + (
             f" Every set holds {', '.join(rare)}, for want of labels." if rare else ""
         )

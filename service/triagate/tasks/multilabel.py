@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from triagate.arrays import Array, Flags, Floats
+from triagate.arrays import Array, Flags, Floats, finite_rows
 from triagate.errors import BadInput, BadRequest
 from triagate.inputs import Decoded, Prepared
 from triagate.spec import plain
@@ -46,9 +46,9 @@ class Multilabel(Task):
         absent, present = mean[:, 0, self._columns], mean[:, 1, self._columns]
         # The chance of a wrong call, were the findings independent.
         score = -np.expm1(np.log1p(-np.where(called, absent, present)).sum(axis=1))
-        score[np.isnan(mean).any(axis=(1, 2))] = np.nan
+        score[~finite_rows(mean)] = np.nan
         agreed = (tally.votes == tally.votes[:, :1]).all(axis=(1, 2))
-        barred = called.any(axis=1) & self.spec.policy.rule_out
+        barred = (called.sum(axis=1) > 0) & self.spec.policy.rule_out
         total, aleatoric, epistemic = (part[:, self._columns].sum(axis=1) for part in parts)
         return Estimate(mean[:, 1], present, score, agreed, barred, total, aleatoric, epistemic)
 
@@ -99,8 +99,13 @@ class Multilabel(Task):
 
     def truth(self, label: Any, case: Prepared) -> Array:
         values = np.asarray(label, dtype=np.float64).ravel()
-        if len(values) != len(self.spec.classes) or not np.isin(np.nan_to_num(values), (0, 1)).all():
-            raise BadInput(f"The label needs a 0 or 1 for each of {len(self.spec.classes)} findings.")
+        if (
+            len(values) != len(self.spec.classes)
+            or not np.isin(np.nan_to_num(values), (0, 1)).all()
+        ):
+            raise BadInput(
+                f"The label needs a 0 or 1 for each of {len(self.spec.classes)} findings."
+            )
         return values
 
     def check_shape(self, shape: Sequence[int], file: str) -> None:

@@ -63,7 +63,10 @@ class Regression(Task):
 
     def predictions(self, estimate: Estimate, cases: Cases) -> list[tuple[Answer, Files]]:
         return [
-            ({"value": value, "interval": [end if math.isfinite(end) else None for end in ends]}, {})
+            (
+                {"value": value, "interval": [end if math.isfinite(end) else None for end in ends]},
+                {},
+            )
             for value, ends in zip(
                 estimate.answer.tolist(), self._intervals(estimate).tolist(), strict=True
             )

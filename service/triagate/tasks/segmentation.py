@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from triagate import inputs
-from triagate.arrays import Array, Flags, Floats
+from triagate.arrays import Array, Flags, Floats, finite_rows
 from triagate.errors import BadInput, BadRequest, SetupError
 from triagate.inputs import Decoded, Prepared
 from triagate.stats.certify import Risk
@@ -55,12 +55,13 @@ class Segmentation(Task):
                     else soft_dice(mean[case, number].ravel(), mask)
                 )
         # Over the whole image, a mean of entropy would mostly measure the structure's size.
-        region = votes.any(axis=1) | ~votes.any(axis=(1, 2))[:, None]
+        region = votes.max(axis=1) > 0
+        region[~region.any(axis=1)] = True
         total, aleatoric, epistemic = (
             part.reshape(count, -1).mean(axis=1, dtype=np.float64, where=region) for part in maps
         )
         score = ((1 - predicted) / (1 - self._floors)).max(axis=1)
-        score[np.isnan(maps[0]).reshape(count, -1).any(axis=1)] = np.nan
+        score[~finite_rows(maps[0])] = np.nan
         answer = np.concatenate([mean, maps[1][:, None], maps[2][:, None]], axis=1)
         empty = (predicted == 0).any(axis=1)
         return Estimate(answer, predicted, score, score <= 1, empty, total, aleatoric, epistemic)
@@ -78,7 +79,9 @@ class Segmentation(Task):
         if not content:
             raise BadRequest("mask must be a PNG or NIfTI file, in base64.", "bad_mask")
         mask = self._checked(inputs.decode_mask(content, shown), shown.shape)
-        grid = inputs.Grid(shown.shape, shown.shape, shown.shape, spacing=shown.spacing, affine=shown.affine)
+        grid = inputs.Grid(
+            shown.shape, shown.shape, shown.shape, spacing=shown.spacing, affine=shown.affine
+        )
         # Written anew, which leaves behind whatever the reader's tool put in the header.
         file, suffix = grid.file(mask)
         answer = {"mask": f"verdict{suffix}", "sha256": hashlib.sha256(mask.tobytes()).hexdigest()}
@@ -138,7 +141,7 @@ class Segmentation(Task):
         return measures
 
     def risks(self, measures: Floats) -> list[Risk]:
-        wrong = (measures[:, :, 0] < self._floors).any(axis=1)
+        wrong = (measures[:, :, 0] - self._floors).min(axis=1) < 0
         return [Risk("error", self.spec.policy.max_error, wrong)]
 
     def conform(self, measures: Floats) -> list[float]:
