@@ -73,7 +73,9 @@ def test_laplace_is_bayesian_linear_regression_where_that_is_exact():
     random = np.random.default_rng(0)
     rows, new = random.normal(size=(400, 6)), random.normal(size=(20, 6)) * 5
     rows -= rows.mean(axis=0)
-    oracle = BayesianRidge(tol=1e-10).fit(rows, rows @ random.normal(size=6) + random.normal(size=400))
+    oracle = BayesianRidge(tol=1e-10).fit(
+        rows, rows @ random.normal(size=6) + random.normal(size=400)
+    )
     posterior = fit_posterior(rows, oracle.predict(rows)[:, None], np.array([[oracle.alpha_]]))
     expected = (new @ oracle.sigma_ * new).sum(axis=1) + 1 / (400 * oracle.alpha_)
     assert posterior.spread(new)[:, 0] ** 2 == pytest.approx(expected, rel=1e-3)

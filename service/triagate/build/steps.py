@@ -9,6 +9,7 @@ from triagate.build.certification import certify_ladder
 from triagate.build.labelled import Labelled
 from triagate.build.probe_files import probe_files
 from triagate.build.progress import Progress
+from triagate.build.trained_on import unseen
 from triagate.build.tuning import tune
 from triagate.build.wording import describe_split
 from triagate.bundle import Bundle, Guard, Manifest, Precision, open_bundle, seal
@@ -75,13 +76,17 @@ def build(
 
 
 def _split(data: Labelled, spec: Spec, source: Path, progress: Progress) -> Split:
-    split = split_by_patient(data.patients, data.digests)
+    rows = unseen([source / file for file in spec.model.files], data.patients, data.digests)
+    if trained_on := len(data.digests) - len(rows):
+        progress.say(f"{trained_on:,} cases are left out: the model was trained on their patients.")
+    parts = split_by_patient([data.patients[n] for n in rows], [data.digests[n] for n in rows])
+    split = Split(rows[parts.tuning], rows[parts.certification])
     if (patients := len(split.tuning) + len(split.certification)) < MIN_PATIENTS:
         raise SetupError(
             f"The data has {patients} distinct patients. A bundle needs {MIN_PATIENTS}, and a "
             "certificate needs hundreds."
         )
-    progress.say(describe_split(spec, len(data.digests), split, any(data.patients)))
+    progress.say(describe_split(spec, len(rows), split, any(data.patients)))
     return split
 
 

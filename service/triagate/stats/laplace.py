@@ -40,7 +40,7 @@ def fit_posterior(features: Floats, outputs: Floats, curvature: Floats) -> Poste
     count = max(1, min(MAX_AXES, width, cases // 2))
     beside = np.square(singular[count:]).sum() / max(width - count, 1)
     energy = np.r_[np.square(singular[:count]), beside, cases]
-    repeats = np.r_[np.ones(count), width - count, 1]
+    repeats = np.r_[np.ones(count), width - count, 0]  # the bias is not among the weights below
 
     # A direction without curvature, such as adding one number to all logits, changes nothing.
     bends, directions = np.linalg.eigh(curvature)

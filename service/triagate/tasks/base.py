@@ -94,6 +94,13 @@ class Task(ABC):
     def statements(self, answer: Mapping[str, Any]) -> list[tuple[str, str | float]]:
         """A prediction or a verdict as named values, for a report."""
 
+    def contradicts(self, prediction: Answer, verdict: Answer, files: Files) -> bool:
+        """Whether the verdict makes the prediction an error, as the certificate means it.
+
+        For a spatial task, `files` has the model's mask as "mask" and the reader's as "verdict".
+        """
+        return self.statements(prediction) != self.statements(verdict)
+
     # Building
 
     @property

@@ -87,6 +87,9 @@ class Regression(Task):
     def statements(self, answer: Mapping[str, Any]) -> list[tuple[str, str | float]]:
         return [("Value", answer["value"])]
 
+    def contradicts(self, prediction: Answer, verdict: Answer, files: Files) -> bool:
+        return bool(abs(prediction["value"] - verdict["value"]) > self._tolerance)
+
     @property
     def error(self) -> str:
         return f"miss by more than {self._tolerance:g}"

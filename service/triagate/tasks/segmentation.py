@@ -92,6 +92,10 @@ class Segmentation(Task):
             return [("Segmentation", "drawn by a reader")]
         return [(f"{name}, voxels", part["voxels"]) for name, part in answer["structures"].items()]
 
+    def contradicts(self, prediction: Answer, verdict: Answer, files: Files) -> bool:
+        masks = (inputs.decode_mask(files[role]) for role in ("mask", "verdict"))
+        return bool((self._dice(*masks) < self._floors).any())
+
     @property
     def loosest(self) -> float:
         return 1.0  # where the predicted Dice is at the floor
