@@ -30,3 +30,8 @@ def show(kept: bytes, spec: InputSpec) -> tuple[bytes, str]:
         row = {name: float(str(value)) for name, value in zip(spec.columns, values, strict=True)}
         return json.dumps(row).encode(), "application/json"
     return png.encode(values), "image/png"
+
+
+def reopen(kept: bytes, spec: InputSpec) -> Decoded:
+    """The grid on which a reader draws."""
+    return nifti.decode(kept) if spec.kind == "volume" else Decoded(npy.read(kept))
