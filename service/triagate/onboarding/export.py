@@ -10,7 +10,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from triagate.runtime.torch_modes import main_output, set_mode
+from triagate.methods.pytorch.survey import switch_on
+from triagate.runtime.torch_calls import OpenAttention, main_output
 
 
 class _Exported(nn.Module):
@@ -19,14 +20,15 @@ class _Exported(nn.Module):
         self.model = model
 
     def forward(self, batch: Tensor) -> Tensor:
-        return main_output(self.model(batch))
+        with OpenAttention():
+            return main_output(self.model(batch))
 
 
 def export_onnx(model: nn.Module, example: Tensor, path: Path, keep_dropout: bool) -> None:
     """`example` is a batch of any size. BatchNorm is frozen, and the model is left in eval mode."""
     wrapped = _Exported(model).eval()
-    set_mode(model, keep_dropout)
     batch = torch.cat([example[:1]] * 2).contiguous()  # the exporter takes a size of 1 as fixed
+    switch_on(model, batch, "dropout" if keep_dropout else "none")
     try:
         with _quiet():
             program = torch.onnx.export(

@@ -2,91 +2,97 @@
 
 The trunk takes `input` and gives the state: arrays of outer x cases x 1 x inner. The head takes
 that state and the noise of some draws, and gives a row of output and of features for each case
-and draw. Either may also take `rows`, its batch size, and `grid`, [1, cases, draws, 1].
+and draw. Where the noise is on the weights, each draw has a head of its own.
 """
 
-import math
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from triagate.arrays import Array, Floats
 from triagate.runtime.device import Device
+from triagate.runtime.launches import LIMITS, ONE_ROW, Cases, Launcher, Limits, cut, joined
 from triagate.runtime.network import State
-from triagate.runtime.noise import expand
-from triagate.runtime.plan import MemberPlan
+from triagate.runtime.noise import Draws, drawn
+from triagate.runtime.plan import OnnxPlan
 from triagate.runtime.session import Session
-
-# Input values per launch. On a CPU, small launches that stay in cache beat large ones.
-_LAUNCH_VALUES = {"cpu": 2**16, "cuda": 2**25}
 
 
 class OnnxMember:
     def __init__(
         self,
-        plan: MemberPlan,
+        plan: OnnxPlan,
         folder: Path,
         key: str,
         draws: int,
         device: Device,
         threads: int,
-        launch_values: int = 0,
+        half: bool = False,
+        limits: Limits | None = None,
     ) -> None:
-        self._trunk = Session(folder / plan.trunk, device, threads)
-        self._head = Session(folder / plan.head, device, threads) if plan.head else None
-        self._noise = [expand(noise, f"{key}/{n}", draws) for n, noise in enumerate(plan.noise)]
+        self._plan = plan
+        self._trunk = Session(_graph(folder / plan.trunk, half), device, threads)
         self.device = self._trunk.device
-        self._budget = (launch_values or _LAUNCH_VALUES[self.device]) if plan.batched else 0
+        device = "cuda" if self.device == "cuda" else "cpu"  # the head must not land elsewhere
+        self._noise = {
+            f"noise{n}": Draws(noise, f"{key}/{n}", draws)
+            for n, noise in enumerate(plan.noise)
+            if not noise.shared
+        }
+        self._head_a_draw = len(self._noise) < len(plan.noise)
+        self._heads = []
+        if plan.head and self._head_a_draw:
+            from triagate.runtime.onnx_variants import read_graph, with_constants
+
+            graph = read_graph(folder / plan.head, half)
+            for draw in range(draws):
+                sample = {
+                    f"noise{n}": drawn(noise, f"{key}/{n}", draw)[:, None, None]
+                    for n, noise in enumerate(plan.noise)
+                    if noise.shared
+                }
+                self._heads.append(Session(with_constants(graph, sample), device, threads))
+        elif plan.head:
+            self._heads.append(Session(_graph(folder / plan.head, half), device, threads))
+        self._limits = (limits or LIMITS[self.device]) if plan.batched else ONE_ROW
+        self._launcher = Launcher(self._limits.sizes)
 
     def start(self, tensors: Floats) -> State:
-        parts = [
-            self._trunk.run({"input": tensors[cases], "rows": np.array([size], dtype=np.int64)})
-            for cases, size in self._launches(len(tensors), self._budget // (4 * tensors[0].size))
-        ]
-        return [_joined(list(arrays), 1)[:, : len(tensors)] for arrays in zip(*parts, strict=True)]
+        def launch(cases: Cases) -> list[Array]:
+            batch = tensors[cases]
+            return self._trunk.run({"input": batch, "rows": np.array([len(batch)])})
+
+        most = self._limits.rows(4 * tensors[0].size, self._plan.trunk_width)
+        return self._launcher.run(launch, "trunk", len(tensors), most, axis=1)
 
     def run(self, state: State, draws: range) -> tuple[Floats, Floats]:
-        if self._head is None:
+        if not self._heads:
             return state[0][0], state[1][0, :, 0]
-        rows = max(1, self._budget // sum(array[:, 0].size for array in state))
-        parts = [self._run_head(self._head, state, part, rows) for part in _cut(draws, rows)]
-        return _joined([outputs for outputs, _ in parts], 1), parts[0][1]
+        rows = self._limits.rows(sum(array[:, 0].size for array in state), self._plan.head_width)
+        parts = [
+            self._run_head(state, part, rows // len(part))
+            for part in cut(draws, 1 if self._head_a_draw else rows)
+        ]
+        return joined([outputs for outputs, _ in parts], 1), parts[0][1]
 
-    def _run_head(
-        self, head: Session, state: State, draws: range, rows: int
-    ) -> tuple[Floats, Floats]:
-        count = state[0].shape[1]
-        feed = {
-            f"noise{n}": noise[:, :, draws.start : draws.stop]
-            for n, noise in enumerate(self._noise)
-        }
-        outputs, features = [], []
-        for cases, size in self._launches(count, rows // len(draws)):
+    def _run_head(self, state: State, draws: range, most: int) -> list[Array]:
+        turn = draws.start if self._head_a_draw else 0
+        feed = {name: noise.take(draws) for name, noise in self._noise.items()}
+
+        def launch(cases: Cases) -> list[Array]:
             feed.update((f"state{n}", array[:, cases]) for n, array in enumerate(state))
-            feed["rows"] = np.array([size * len(draws)], dtype=np.int64)
-            feed["grid"] = np.array([1, size, len(draws), 1], dtype=np.int64)
-            output, feature = head.run(feed)
-            outputs.append(output.reshape(size, len(draws), -1))
-            features.append(feature[:: len(draws)])
-        return _joined(outputs, 0)[:count], _joined(features, 0)[:count]
+            size = feed["state0"].shape[1]
+            feed["rows"] = np.array([size * len(draws)])
+            feed["grid"] = np.array([1, size, len(draws), 1])
+            output, features = self._heads[turn].run(feed)
+            return [output.reshape(size, len(draws), -1), features[:: len(draws)]]
 
-    def _launches(self, count: int, most: int) -> Iterator[tuple[slice | Array, int]]:
-        """Which cases go into each launch, and how many rows that makes."""
-        if self.device == "cpu":
-            for part in _cut(range(count), most):
-                yield slice(part.start, part.stop), len(part)
-            return
-        # Each new shape is slow on a GPU, so the last launch repeats a case up to a power of two.
-        for part in _cut(range(count), 2 ** int(math.log2(max(most, 1)))):
-            size = 2 ** math.ceil(math.log2(len(part)))
-            yield np.minimum(np.arange(size) + part.start, part.stop - 1), size
+        return self._launcher.run(launch, (turn, len(draws)), state[0].shape[1], most, axis=0)
 
 
-def _cut(whole: range, most: int) -> list[range]:
-    most = max(most, 1)
-    return [whole[start : start + most] for start in range(0, len(whole), most)]
+def _graph(path: Path, half: bool) -> Path | bytes:
+    if not half:
+        return path
+    from triagate.runtime.onnx_variants import read_graph
 
-
-def _joined(arrays: list[Array], axis: int) -> Array:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis)
+    return read_graph(path, half)

@@ -1,27 +1,14 @@
-"""Where the batch lies in each tensor, and freeing a graph from a fixed batch size."""
+"""Measuring a graph's tensors, and freeing it from a fixed batch size."""
 
-import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
 from triagate.arrays import Array
+from triagate.methods.layout import Layout, batch_layout, whole_layout
 from triagate.methods.onnx.graph import Graph
 
-
-class NotBatchable(Exception):
-    """The graph must run one case and one pass at a time."""
-
-
-@dataclass(frozen=True)
-class Layout:
-    """A tensor as outer x batch x inner in memory. `shape` has -1 on the axis with the batch."""
-
-    shape: list[int]
-    outer: int
-    inner: int
-    dtype: np.dtype[np.generic]
+Measured = dict[str, tuple[Layout, np.dtype[np.generic]]]
 
 
 def run_at(graph: Graph, names: Iterable[str], case: Array, batch: int) -> dict[str, Array]:
@@ -29,24 +16,22 @@ def run_at(graph: Graph, names: Iterable[str], case: Array, batch: int) -> dict[
     return graph.evaluate(names, feed)
 
 
-def whole_layouts(graph: Graph, names: list[str], case: Array) -> dict[str, Layout]:
-    """For one case at a time, where a tensor belongs to that case as a whole."""
+def shapes_at(graph: Graph, names: Iterable[str], case: Array, batch: int) -> dict[str, list[int]]:
+    """No tensor is kept, and ONNX Runtime works out most shapes without running the model."""
+    graph = graph.copy()
+    shapes = {name: graph.add("Shape", name) for name in names}
+    values = run_at(graph, shapes.values(), case, batch)
+    return {name: values[shape].tolist() for name, shape in shapes.items()}
+
+
+def whole_layouts(graph: Graph, names: list[str], case: Array) -> Measured:
     values = run_at(graph, names, case, 1)
-    return {name: Layout(list(v.shape), 1, v.size, v.dtype) for name, v in values.items()}
+    return {name: (whole_layout(value.shape), value.dtype) for name, value in values.items()}
 
 
-def batch_layouts(graph: Graph, names: list[str], case: Array) -> dict[str, Layout]:
-    two, three = run_at(graph, names, case, 2), run_at(graph, names, case, 3)
-    layouts = {}
-    for name, value in two.items():
-        shape = list(value.shape)
-        grown = np.flatnonzero(np.subtract(three[name].shape, shape))
-        if len(grown) != 1 or value.size * 3 != three[name].size * 2:
-            raise NotBatchable
-        outer = math.prod(shape[: grown[0]])
-        shape[grown[0]] = -1
-        layouts[name] = Layout(shape, outer, value.size // (2 * outer), value.dtype)
-    return layouts
+def batch_layouts(graph: Graph, names: list[str], case: Array) -> Measured:
+    two, three = run_at(graph, names, case, 2), shapes_at(graph, names, case, 3)
+    return {name: (batch_layout(v.shape, three[name]), v.dtype) for name, v in two.items()}
 
 
 def free_batch(graph: Graph, outputs: list[str], case: Array, batch: int) -> None:
@@ -57,10 +42,10 @@ def free_batch(graph: Graph, outputs: list[str], case: Array, batch: int) -> Non
         for node in graph.nodes(outputs)
         if node.op_type == "Reshape" and node.input[0] in varying and node.input[1] not in varying
     ]
-    values = run_at(graph, [node.output[0] for node in reshapes], case, batch)
+    shapes = shapes_at(graph, [node.output[0] for node in reshapes], case, batch)
     for node in reshapes:
         name = node.output[0]
-        graph.add("Reshape", node.input[0], [-1, *values[name].shape[1:]], name=name)
+        graph.add("Reshape", node.input[0], [-1, *shapes[name][1:]], name=name)
 
 
 def shapes_from_rows(graph: Graph, outputs: list[str], case: Array) -> None:

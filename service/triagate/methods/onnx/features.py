@@ -5,15 +5,17 @@ import math
 from onnx import NodeProto
 
 from triagate.methods.onnx.graph import Graph, sources
+from triagate.methods.onnx.randomness import is_coin_mask
 
 _LINEAR = ("Gemm", "MatMul")
 _CONVOLUTION = ("Conv", "ConvTranspose")
+LAYERS = _LINEAR + _CONVOLUTION
 
 
 def last_layer(graph: Graph, output: str) -> NodeProto | None:
     varying = graph.downstream(["input"], [output])
     for node in reversed(graph.nodes([output])):
-        weighted = node.op_type in _LINEAR + _CONVOLUTION
+        weighted = node.op_type in LAYERS
         if weighted and [name in varying for name in sources(node)[:2]] == [True, False]:
             return node
     return None
@@ -25,12 +27,20 @@ def hidden_tensor(graph: Graph, output: str) -> tuple[str, int]:
     if layer is None:
         return output, -1
     name = layer.input[0]
-    while name in graph.makers and graph.makers[name].op_type in ("Dropout", "Identity"):
+    while name in graph.makers and _passes_on(graph, graph.makers[name]):
         name = graph.makers[name].input[0]
     return name, 1 if layer.op_type in _CONVOLUTION else -1
 
 
-def pooled(graph: Graph, name: str, shape: tuple[int, ...], axis: int, rows: int) -> str:
+def _passes_on(graph: Graph, node: NodeProto) -> bool:
+    """Dropout of any kind, or the square that a locally reparameterised layer takes."""
+    if node.op_type == "Mul":
+        factor = graph.makers.get(node.input[1])
+        return node.input[0] == node.input[1] or bool(factor and is_coin_mask(graph, factor))
+    return node.op_type in ("Dropout", "Identity", "Pow")
+
+
+def pooled(graph: Graph, name: str, shape: list[int], axis: int, rows: int) -> str:
     """Add the mean over positions or tokens of a tensor that has `shape` at batch size `rows`."""
     width = shape[axis]
     positions = math.prod(shape) // (width * rows)

@@ -1,6 +1,6 @@
 """An ONNX graph as a map from each tensor to the node that makes it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import onnx
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from triagate.arrays import Array
+from triagate.runtime.replay import Feed, Run
 from triagate.runtime.session import Session
 
 
@@ -56,27 +57,41 @@ class Graph:
         return reached
 
     def export(self, inputs: Sequence[ValueInfoProto], outputs: Sequence[str]) -> bytes:
+        """A constant that is named among `inputs` is left out."""
         nodes = self.nodes(outputs)
         used = dict.fromkeys(name for node in nodes for name in sources(node))
+        given = {value.name for value in inputs}
         graph = helper.make_graph(
             nodes,
             "triagate",
             [value for value in inputs if value.name in used],
             [helper.make_empty_tensor_value_info(name) for name in outputs],
-            [self.constants[name] for name in used if name in self.constants],
         )
         model = helper.make_model(graph, opset_imports=self.opsets, ir_version=self.ir_version)
+        model.graph.initializer.extend(
+            self.constants[name] for name in used if name in self.constants and name not in given
+        )
         content: bytes = model.SerializeToString()
         return content
 
-    def evaluate(self, names: Iterable[str], feed: Mapping[str, Array]) -> dict[str, Array]:
+    def runner(self, inputs: Sequence[ValueInfoProto], outputs: Sequence[str]) -> Run:
+        """For a few runs. The weights are fed, since packing them takes longer than a run."""
+        used = {name for node in self.nodes(outputs) for name in sources(node)}
+        weights = {
+            name: numpy_helper.to_array(tensor)
+            for name, tensor in self.constants.items()
+            if name in used and tensor.data_type == TensorProto.FLOAT and len(tensor.dims) > 1
+        }
+        session = Session(self.export([*inputs, *declare_all(weights)], outputs))
+        return lambda feed: session.run({**feed, **weights})
+
+    def evaluate(self, names: Iterable[str], feed: Feed) -> dict[str, Array]:
         names = list(dict.fromkeys(names))
         if not names:
             return {}
         graph = self.copy()
-        inputs = [declare(name, array.dtype, array.shape) for name, array in feed.items()]
-        model = graph.export(inputs, [graph.add("Identity", name) for name in names])
-        return dict(zip(names, Session(model).run(feed), strict=True))
+        run = graph.runner(declare_all(feed), [graph.add("Identity", name) for name in names])
+        return dict(zip(names, run(feed), strict=True))
 
     def _constant(self, values: Array | list[int]) -> str:
         name = self._new_name()
@@ -92,6 +107,10 @@ class Graph:
 def declare(name: str, dtype: Any, shape: Sequence[int | str]) -> ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     return helper.make_tensor_value_info(name, element, shape)
+
+
+def declare_all(feed: Feed) -> list[ValueInfoProto]:
+    return [declare(name, array.dtype, array.shape) for name, array in feed.items()]
 
 
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:

@@ -1,7 +1,7 @@
 """Compiling one ONNX file.
 
-The graph is compiled twice. Run one case and one pass at a time, it is right by construction. The
-batched form rests on guesses about where the batch lies, and is kept only if it agrees.
+Run one case and one pass at a time, the graph is right by construction. The batched form rests on
+guesses about where the batch lies, and is kept only if it agrees.
 """
 
 import math
@@ -13,128 +13,129 @@ from onnx import TensorProto
 
 from triagate.arrays import Floats
 from triagate.errors import SetupError
+from triagate.methods.layout import TOO_WIDE_TO_BATCH, TRIAL_DRAWS, TRIAL_KEY, trial, trial_cases
 from triagate.methods.onnx import batching
-from triagate.methods.onnx.features import hidden_tensor, pooled
-from triagate.methods.onnx.graph import Graph, attribute, nested
+from triagate.methods.onnx.features import LAYERS, hidden_tensor, last_layer, pooled
+from triagate.methods.onnx.randomness import Site, insert_dropout, random_sites
 from triagate.methods.onnx.reading import Source, read_model
-from triagate.methods.onnx.splitting import RANDOM_OPS, Halves, split
-from triagate.runtime.noise import normal
+from triagate.methods.onnx.splitting import Halves, split
+from triagate.runtime.launches import UNLIMITED
+from triagate.runtime.noise import drawn
 from triagate.runtime.onnx_member import OnnxMember
-from triagate.runtime.plan import MemberPlan
+from triagate.runtime.plan import OnnxPlan, Sampling
+from triagate.runtime.replay import agree
 from triagate.spec import Spec
 
-_DRAWS = 2
 
-
-def compile_member(path: Path, spec: Spec, folder: Path, name: str, stochastic: bool) -> MemberPlan:
+def compile_member(
+    spec: Spec, number: int, files: Path, folder: Path, sampling: Sampling
+) -> OnnxPlan:
+    path, cases = files / spec.model.files[number], trial_cases(spec)
     source = read_model(path, spec)
-    shape = spec.input.shape
-    cases = normal("compile", 3 * math.prod(shape)).reshape(3, *shape)
+    graph = source.graph
     try:
         outputs, output_shape = _add_outputs(source, cases[0])
-        sites = _random_sites(source, stochastic, cases[0], path.name)
+        sites = random_sites(graph, source.output, sampling, path.name)
+        if sampling == "dropout" and (rate := spec.uncertainty.insert_dropout):
+            sites |= insert_dropout(graph, last_layer(graph, source.output), rate, path.name)
+        trunk_width, head_width = _widths(source, sites, cases[0])
         plain = _one_at_a_time(source, outputs, sites, cases[0])
-        plan = _write(plain, False, output_shape, folder, name)
-        expected = _trial(plan, folder, [cases])
+        expected = _plain_results(plain, cases)
     except SetupError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no other base
         cause = str(error).split("Status Message:")[-1].strip()
+        shape = (source.batch or 1, *cases.shape[1:])
         raise SetupError(
-            f"{path.name} does not run on an input of shape {(source.batch or 1, *shape)}. "
+            f"{path.name} does not run on an input of shape {shape}. "
             f"Check [input] in model.toml. ONNX Runtime says: {cause}"
         ) from None
 
-    with suppress(Exception):  # a wrong guess can fail in any way
-        plan = _write(_batched(source, outputs, sites, cases[0]), True, output_shape, folder, name)
-        for batches in ([cases], [cases[:1], cases[1:]]):
-            if not all(map(_close, _trial(plan, folder, batches), expected)):
-                raise batching.NotBatchable
-        return plan
-    return _write(plain, False, output_shape, folder, name)
+    def write(halves: Halves, batched: bool) -> OnnxPlan:
+        trunk, head = f"member{number}-trunk.onnx", f"member{number}-head.onnx"
+        for name, half in ((trunk, halves.trunk), (head, halves.head)):
+            if half:
+                (folder / name).write_bytes(half.graph.export(half.inputs, half.outputs))
+        return OnnxPlan(
+            trunk=trunk,
+            head=head if halves.head else None,
+            noise=halves.noise,
+            batched=batched,
+            output_shape=output_shape,
+            trunk_width=trunk_width,
+            head_width=head_width,
+        )
+
+    if max(trunk_width, head_width) < TOO_WIDE_TO_BATCH:
+        with suppress(Exception):  # a wrong guess can fail in any way
+            plan = write(_batched(source, outputs, sites, cases[0]), True)
+            member = OnnxMember(plan, folder, TRIAL_KEY, TRIAL_DRAWS, "cpu", 1, limits=UNLIMITED)
+            if all(agree(trial(member, cut), expected) for cut in ([cases], np.split(cases, [1]))):
+                return plan
+    return write(plain, False)
 
 
 def _add_outputs(source: Source, case: Floats) -> tuple[list[str], list[int]]:
     """The output and the hidden features as float32 rows, and the shape of one case's output."""
     graph, batch = source.graph, source.batch or 1
     hidden, axis = hidden_tensor(graph, source.output)
-    values = batching.run_at(graph, [source.output, hidden], case, batch)
-    output = values[source.output]
-    rows = graph.add("Reshape", source.output, [-1, output.size // batch])
-    features = pooled(graph, hidden, values[hidden].shape, axis, batch)
+    shapes = batching.shapes_at(graph, [source.output, hidden], case, batch)
+    shape = shapes[source.output]
+    rows = graph.add("Reshape", source.output, [-1, math.prod(shape) // batch])
+    features = pooled(graph, hidden, shapes[hidden], axis, batch)
     names = [graph.add("Cast", name, to=TensorProto.FLOAT) for name in (rows, features)]
-    return names, list(output.shape[1:] if output.shape[:1] == (batch,) else output.shape)
+    return names, shape[1:] if shape[:1] == [batch] else shape
 
 
-def _random_sites(source: Source, stochastic: bool, case: Floats, file: str) -> dict[str, float]:
-    """The random tensors, with their drop rates. Dropout that is not sampled is switched off."""
-    graph, sites = source.graph, {}
+def _widths(source: Source, sites: dict[str, Site], case: Floats) -> tuple[int, int]:
+    """The values that one case has in the largest tensor of the trunk, and of the head."""
+    graph, batch = source.graph, source.batch or 1
     nodes = graph.nodes([source.output])
-    if any(inner.op_type in ("Dropout", *RANDOM_OPS) for node in nodes for inner in nested(node)):
-        raise SetupError(f"{file} has dropout inside a loop or branch, which cannot be fixed.")
-    dropouts = [node for node in nodes if node.op_type == "Dropout"]
-    given = [node.input[1] for node in dropouts if any(node.input[1:2])]
-    rates = batching.run_at(graph, given, case, source.batch or 1)
-    for node in nodes:
-        name = node.output[0]
-        if node.op_type == "Dropout":
-            drop = rates[node.input[1]] if any(node.input[1:2]) else attribute(node, "ratio", 0.5)
-            if stochastic and drop > 0:
-                sites[name] = float(drop)
-            else:
-                graph.add("Identity", node.input[0], name=name)
-        elif node.op_type == "Multinomial" or (node.op_type in RANDOM_OPS and not stochastic):
-            raise SetupError(
-                f"{file} draws random numbers ({node.op_type}), so its answers would not repeat. "
-                "Export it after model.eval()" + ("." if stochastic else ', or use "mc_dropout".')
-            )
-        elif node.op_type in RANDOM_OPS:
-            sites[name] = 0.0
-    return sites
+    layers = [node for node in nodes if node.op_type in LAYERS]
+    names = {name for node in layers for name in (node.input[0], node.output[0])}
+    names = (names | {source.output}) & graph.downstream(["input"], [source.output])
+    shapes = batching.shapes_at(graph, sorted(names), case, batch)
+    noisy = graph.downstream(sites, [source.output])
+    trunk, head = (
+        max([1, *(math.prod(shapes[name]) // batch for name in part)])
+        for part in (names - noisy, names & noisy)
+    )
+    return trunk, head
 
 
 def _one_at_a_time(
-    source: Source, outputs: list[str], sites: dict[str, float], case: Floats
+    source: Source, outputs: list[str], sites: dict[str, Site], case: Floats
 ) -> Halves:
     graph = source.graph.copy()
     if source.batch and source.batch > 1:
         graph.add("Expand", "input", [source.batch, *case.shape], name=source.entry)
         outputs = [graph.add("Gather", name, [0]) for name in outputs]
-    return split(
-        graph, outputs, sites, case.shape, lambda names: batching.whole_layouts(graph, names, case)
-    )
+    return split(graph, outputs, sites, case, batching.whole_layouts)
 
 
-def _batched(source: Source, outputs: list[str], sites: dict[str, float], case: Floats) -> Halves:
-    graph: Graph = source.graph.copy()
+def _batched(source: Source, outputs: list[str], sites: dict[str, Site], case: Floats) -> Halves:
+    graph = source.graph.copy()
     if source.batch:
         batching.free_batch(graph, outputs, case, source.batch)
     batching.shapes_from_rows(graph, outputs, case)
-    return split(
-        graph, outputs, sites, case.shape, lambda names: batching.batch_layouts(graph, names, case)
-    )
+    return split(graph, outputs, sites, case, batching.batch_layouts)
 
 
-def _write(halves: Halves, batched: bool, shape: list[int], folder: Path, name: str) -> MemberPlan:
-    trunk, head = f"{name}-trunk.onnx", f"{name}-head.onnx"
-    (folder / trunk).write_bytes(halves.trunk)
-    if halves.head:
-        (folder / head).write_bytes(halves.head)
-    return MemberPlan(
-        trunk=trunk,
-        head=head if halves.head else None,
-        noise=halves.noise,
-        batched=batched,
-        output_shape=shape,
-    )
-
-
-def _trial(plan: MemberPlan, folder: Path, batches: list[Floats]) -> list[Floats]:
-    member = OnnxMember(plan, folder, "trial", _DRAWS, "cpu", threads=1, launch_values=2**40)
-    results = [member.run(member.start(batch), range(_DRAWS)) for batch in batches]
-    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
-
-
-def _close(got: Floats, expected: Floats) -> bool:
-    tolerance = 1e-4 * float(np.abs(expected).max())
-    return got.shape == expected.shape and np.allclose(got, expected, rtol=0, atol=tolerance)
+def _plain_results(plain: Halves, cases: Floats) -> list[Floats]:
+    """What `trial` must give, from a launch for each case and draw."""
+    trunk = plain.trunk.graph.runner(plain.trunk.inputs, plain.trunk.outputs)
+    states = [trunk({"input": case[None]}) for case in cases]
+    if plain.head is None:
+        outputs, features = (np.concatenate(part, 1)[0] for part in zip(*states, strict=True))
+        return [outputs, features[:, 0]]
+    head = plain.head.graph.runner(plain.head.inputs, plain.head.outputs)
+    draws = []
+    for draw in range(TRIAL_DRAWS):
+        noise = {
+            f"noise{n}": drawn(noise, f"{TRIAL_KEY}/{n}", draw)[:, None, None]
+            for n, noise in enumerate(plain.noise)
+        }
+        feeds = ({f"state{n}": array for n, array in enumerate(state)} for state in states)
+        results = [head(feed | noise) for feed in feeds]
+        draws.append([np.concatenate(part) for part in zip(*results, strict=True)])
+    return [np.stack([outputs for outputs, _ in draws], axis=1), draws[0][1]]

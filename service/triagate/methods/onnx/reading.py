@@ -12,6 +12,7 @@ from triagate.methods.onnx.graph import Graph, attribute
 from triagate.spec import Spec
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
+_MOST_BYTES = 2 * 10**9  # of one protobuf message, with room for the nodes
 _PREFIX = "model/"  # keeps the user's tensor names apart from ours
 
 
@@ -26,7 +27,7 @@ class Source:
 
 
 def read_model(path: Path, spec: Spec) -> Source:
-    model = _load(path)
+    model = load_model(path)
     _rename(model.graph)
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
     inputs = [value for value in model.graph.input if value.name not in constants]
@@ -43,7 +44,7 @@ def read_model(path: Path, spec: Spec) -> Source:
     return Source(graph, "entry", _choose_output(model.graph, spec, path.name), batch)
 
 
-def _load(path: Path) -> onnx.ModelProto:
+def load_model(path: Path) -> onnx.ModelProto:
     if not path.is_file():
         raise SetupError(f"{path} does not exist. model.files are relative to model.toml.")
     try:
@@ -58,6 +59,8 @@ def _load(path: Path) -> onnx.ModelProto:
         raise SetupError(
             f"{path.name} keeps its weights in a second file, which must be beside it: {error}"
         ) from None
+    if sum(len(tensor.raw_data) for tensor in model.graph.initializer) > _MOST_BYTES:
+        raise SetupError(f'{path.name} has over 2 GB of weights. Serve it with runtime = "torch".')
     return onnx.inliner.inline_local_functions(model) if model.functions else model
 
 

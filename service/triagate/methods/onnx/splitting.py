@@ -7,65 +7,74 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import NodeProto, helper
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper
 
-from triagate.methods.onnx.batching import Layout
+from triagate.arrays import Floats
+from triagate.methods.layout import Layout
+from triagate.methods.onnx.batching import Measured, whole_layouts
 from triagate.methods.onnx.graph import Graph, attribute, declare, sources
+from triagate.methods.onnx.randomness import Site
 from triagate.runtime.plan import Noise
 
-RANDOM_OPS = ("RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike", "Bernoulli")
-_ROWS, _GRID = declare("rows", np.int64, [1]), declare("grid", np.int64, [4])
+
+@dataclass(frozen=True)
+class Half:
+    graph: Graph
+    inputs: list[ValueInfoProto]
+    outputs: list[str]
 
 
 @dataclass(frozen=True)
 class Halves:
-    trunk: bytes
-    head: bytes | None
+    trunk: Half
+    head: Half | None
     noise: list[Noise]
 
 
 def split(
     graph: Graph,
     outputs: list[str],
-    sites: dict[str, float],
-    case_shape: tuple[int, ...],
-    measure: Callable[[list[str]], dict[str, Layout]],
+    sites: dict[str, Site],
+    case: Floats,
+    measure: Callable[[Graph, list[str], Floats], Measured],
 ) -> Halves:
-    """`sites` are the random tensors, each with its drop rate if it is a Dropout's."""
     border = _border(graph, outputs, sites) if sites else outputs
-    layouts = measure([*border, *sites])
+    shared = [name for name, site in sites.items() if site.shared]
+    measured = measure(graph, [name for name in (*border, *sites) if name not in shared], case)
+    measured |= whole_layouts(graph, shared, case)
 
-    trunk = graph.copy()
+    first = graph.copy()
+    _size(first, "input", 0, name="rows")
     state = [
-        trunk.add("Reshape", name, [layouts[name].outer, -1, 1, layouts[name].inner])
+        first.add("Reshape", name, [measured[name][0].outer, -1, 1, measured[name][0].inner])
         for name in border
     ]
-    trunk_model = trunk.export([declare("input", np.float32, ["cases", *case_shape]), _ROWS], state)
+    trunk = Half(first, [declare("input", np.float32, ["cases", *case.shape])], state)
     if not sites:
-        return Halves(trunk_model, None, [])
+        return Halves(trunk, None, [])
 
-    head, inputs, noises = graph.copy(), [_ROWS, _GRID], []
+    head, inputs, noises = graph.copy(), [], []
     for n, name in enumerate(border):
-        layout = layouts[name]
-        inputs.append(declare(f"state{n}", layout.dtype, [layout.outer, "cases", 1, layout.inner]))
+        layout, dtype = measured[name]
+        inputs.append(declare(f"state{n}", dtype, [layout.outer, "cases", 1, layout.inner]))
         head.add("Reshape", head.add("Expand", f"state{n}", "grid"), layout.shape, name=name)
-    for n, (name, drop) in enumerate(sites.items()):
-        node, layout, fed = graph.makers[name], layouts[name], f"noise{n}"
-        if node.op_type == "Dropout":
+    for n, (name, site) in enumerate(sites.items()):
+        node, (layout, dtype), fed = graph.makers[name], measured[name], f"noise{n}"
+        if site.kind == "keep":
             source = node.input[0]
             compact = f"state{border.index(source)}" if source in border else None
-            _mask(head, node, layout, fed, drop, compact)
-            kind = "keep"
+            _mask(head, node, layout, dtype, fed, site.drop, compact)
         else:
-            _sample(head, node, layout, fed)
-            kind = "normal" if "Normal" in node.op_type else "uniform"
-        dtype = np.bool_ if kind == "keep" else np.float32
-        inputs.append(declare(fed, dtype, [layout.outer, 1, "draws", layout.inner]))
-        noises.append(Noise(kind=kind, outer=layout.outer, inner=layout.inner, drop=drop))
-    return Halves(trunk_model, head.export(inputs, outputs), noises)
+            spread = fed if site.shared else head.add("Expand", fed, "grid")
+            _sample(head, node, dtype, head.add("Reshape", spread, layout.shape))
+        shape: list[int | str] = [layout.outer, 1, 1 if site.shared else "draws", layout.inner]
+        inputs.append(declare(fed, np.bool_ if site.kind == "keep" else np.float32, shape))
+        noises.append(Noise(outer=layout.outer, inner=layout.inner, **vars(site)))
+    _count_rows(head, noises)
+    return Halves(trunk, Half(head, inputs, outputs), noises)
 
 
-def _border(graph: Graph, outputs: list[str], sites: dict[str, float]) -> list[str]:
+def _border(graph: Graph, outputs: list[str], sites: dict[str, Site]) -> list[str]:
     """The tensors that are the same in every pass, and that the passes read."""
     noisy = graph.downstream(sites, outputs)
     shared = graph.downstream(["input"], outputs) - noisy
@@ -78,25 +87,43 @@ def _border(graph: Graph, outputs: list[str], sites: dict[str, float]) -> list[s
     return [name for name in dict.fromkeys([*read, *outputs]) if name in shared]
 
 
+def _count_rows(head: Graph, noises: list[Noise]) -> None:
+    """Add `rows` and `grid`, [1, cases, draws, 1]. As inputs they would rule out CUDA graphs."""
+    by_draw = [f"noise{n}" for n, noise in enumerate(noises) if not noise.shared]
+    cases = _size(head, "state0", 1)
+    draws: str | list[int] = _size(head, by_draw[0], 2) if by_draw else [1]
+    head.add("Mul", cases, draws, name="rows")
+    head.add("Concat", [1], cases, draws, [1], axis=0, name="grid")
+
+
+def _size(graph: Graph, tensor: str, axis: int, name: str = "") -> str:
+    return graph.add("Gather", graph.add("Shape", tensor), [axis], name=name)
+
+
 def _mask(
-    head: Graph, node: NodeProto, layout: Layout, fed: str, drop: float, compact: str | None
+    head: Graph,
+    node: NodeProto,
+    layout: Layout,
+    dtype: np.dtype[np.generic],
+    fed: str,
+    drop: float,
+    compact: str | None,
 ) -> None:
-    mask = head.add("Cast", fed, to=helper.np_dtype_to_tensor_dtype(layout.dtype))
-    mask = head.add("Mul", mask, np.array(1 / (1 - drop), dtype=layout.dtype))
+    mask = head.add("Cast", fed, to=helper.np_dtype_to_tensor_dtype(dtype))
+    mask = head.add("Mul", mask, np.array(1 / (1 - drop), dtype=dtype))
     by_draw = compact or head.add(
         "Reshape", node.input[0], head.add("Mul", "grid", [layout.outer, 1, 1, layout.inner])
     )
     head.add("Reshape", head.add("Mul", by_draw, mask), layout.shape, name=node.output[0])
 
 
-def _sample(head: Graph, node: NodeProto, layout: Layout, fed: str) -> None:
-    values = head.add("Reshape", head.add("Expand", fed, "grid"), layout.shape)
+def _sample(head: Graph, node: NodeProto, dtype: np.dtype[np.generic], values: str) -> None:
     if node.op_type == "Bernoulli":
-        values = head.add("Less", values, head.add("Cast", node.input[0], to=1))
+        values = head.add("Less", values, head.add("Cast", node.input[0], to=TensorProto.FLOAT))
     else:
         offset = attribute(node, "low", attribute(node, "mean", 0.0))
         is_uniform = "Uniform" in node.op_type
         scale = attribute(node, "high", 1.0) - offset if is_uniform else attribute(node, "scale", 1)
         values = head.add("Mul", values, np.array(scale, dtype=np.float32))
         values = head.add("Add", values, np.array(offset, dtype=np.float32))
-    head.add("Cast", values, to=helper.np_dtype_to_tensor_dtype(layout.dtype), name=node.output[0])
+    head.add("Cast", values, to=helper.np_dtype_to_tensor_dtype(dtype), name=node.output[0])

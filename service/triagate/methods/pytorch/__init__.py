@@ -1,0 +1,1 @@
+"""Setting a torch model up to be served by torch itself."""
