@@ -41,7 +41,9 @@ def load_network(
     members: list[Member] = []
     for n, member_plan in enumerate(plan.members):
         key = f"{plan.seed}/{n}"
-        member = load_member(member_plan, folder, key, draws, device, threads)
+        member = load_member(
+            member_plan, folder, key, draws, device, threads, precision == "float16"
+        )
         if plan.posteriors:
             posterior = Posterior(**np.load(folder / plan.posteriors[n]))
             member = Laplace(member, posterior, plan.link, key, draws)

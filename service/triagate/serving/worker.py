@@ -1,12 +1,16 @@
 """A worker process: decodes and decides batches, and ends when the service hangs up."""
 
 import gc
+import math
 import os
 import socket
 import sys
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from io import BufferedRWPair
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import msgpack
 
@@ -18,37 +22,61 @@ from triagate.inputs.kept import keep
 from triagate.pipeline import Gate
 from triagate.serving.messages import LENGTH, Done, Failed, Job, Loaded, Ready, Start, frame
 
+_OVERLAPPED_CASES = 64
 
-def work(gates: dict[str, Gate], jobs: list[Job]) -> list[Done | Failed]:
-    outcomes: dict[int, Done | Failed] = {}
-    batches: dict[str, list[tuple[int, inputs.Decoded, inputs.Prepared]]] = {}
-    for place, job in enumerate(jobs):
-        spec = gates[job.model].spec.input
+
+class _Opened(NamedTuple):
+    decoded: inputs.Decoded
+    prepared: inputs.Prepared
+
+
+class Worker:
+    def __init__(self, gates: dict[str, Gate], threads: int) -> None:
+        self._gates = gates
+        # A worker with several cores, as one on a GPU has, decodes on them while the model runs.
+        self._decoders = ThreadPoolExecutor(threads) if threads > 1 else None
+
+    def run(self, jobs: list[Job]) -> list[Done | Failed]:
+        try:
+            return self._run(jobs)
+        except Exception as error:
+            if len(jobs) > 1:  # find the case at fault, and spare the others
+                return [self.run([job])[0] for job in jobs]
+            # The type alone, since the text may quote the input.
+            message = f"The model failed on this input ({type(error).__name__})."
+            return [Failed(500, "inference_failed", message)]
+
+    def _run(self, jobs: list[Job]) -> list[Done | Failed]:
+        if self._decoders is None or len(jobs) == 1:
+            return self._decide(jobs, map(self._open, jobs))
+        opened = self._decoders.map(self._open, jobs)
+        size = min(_OVERLAPPED_CASES, math.ceil(len(jobs) / 2))
+        parts = (jobs[start : start + size] for start in range(0, len(jobs), size))
+        return [outcome for part in parts for outcome in self._decide(part, opened)]
+
+    def _open(self, job: Job) -> _Opened | Failed:
+        spec = self._gates[job.model].spec.input
         try:
             decoded = inputs.decode(job.content, spec)
-            prepared = inputs.prepare(decoded, spec)
+            return _Opened(decoded, inputs.prepare(decoded, spec))
         except TriagateError as error:
-            outcomes[place] = Failed(error.status, error.code, str(error))
-        else:
-            batches.setdefault(job.model, []).append((place, decoded, prepared))
-    for model, batch in batches.items():
-        results = gates[model].decide([prepared for _, _, prepared in batch])
-        for (place, decoded, _), (result, files) in zip(batch, results, strict=True):
-            if jobs[place].audit or result.decision == "review":
-                files[INPUT] = keep(decoded)
-            outcomes[place] = Done(result, files)
-    return [outcomes[place] for place in range(len(jobs))]
+            return Failed(error.status, error.code, str(error))
 
-
-def _work_apart_if_need_be(gates: dict[str, Gate], jobs: list[Job]) -> list[Done | Failed]:
-    try:
-        return work(gates, jobs)
-    except Exception as error:
-        if len(jobs) > 1:
-            return [_work_apart_if_need_be(gates, [job])[0] for job in jobs]
-        # The type alone, since the text may quote the input.
-        message = f"The model failed on this input ({type(error).__name__})."
-        return [Failed(500, "inference_failed", message)]
+    def _decide(self, jobs: list[Job], opened: Iterator[_Opened | Failed]) -> list[Done | Failed]:
+        outcomes: dict[int, Done | Failed] = {}
+        batches: dict[str, dict[int, _Opened]] = {}
+        for place, job in enumerate(jobs):
+            if isinstance(case := next(opened), Failed):
+                outcomes[place] = case
+            else:
+                batches.setdefault(job.model, {})[place] = case
+        for model, batch in batches.items():
+            decided = self._gates[model].decide([case.prepared for case in batch.values()])
+            for (place, case), (result, files) in zip(batch.items(), decided, strict=True):
+                if jobs[place].audit or result.decision == "review":
+                    files[INPUT] = keep(case.decoded)
+                outcomes[place] = Done(result, files)
+        return [outcomes[place] for place in range(len(jobs))]
 
 
 def _load(start: Start) -> tuple[dict[str, Gate], Ready]:
@@ -76,17 +104,18 @@ def _send(stream: BufferedRWPair, message: object) -> None:
 
 
 def serve(stream: BufferedRWPair) -> None:
+    start = msgpack.decode(_receive(stream), type=Start)
     try:
-        gates, ready = _load(msgpack.decode(_receive(stream), type=Start))
+        gates, ready = _load(start)
     except SetupError as error:
         _send(stream, Ready(error=str(error)))
         return
     gc.freeze()
     os.nice(5)  # the service is brief when it wakes, and every worker waits on it
     _send(stream, ready)
-    decode = msgpack.Decoder(list[Job]).decode
+    worker, decode = Worker(gates, start.threads), msgpack.Decoder(list[Job]).decode
     while True:
-        _send(stream, _work_apart_if_need_be(gates, decode(_receive(stream))))
+        _send(stream, worker.run(decode(_receive(stream))))
 
 
 if __name__ == "__main__":

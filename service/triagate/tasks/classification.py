@@ -48,22 +48,29 @@ class Classification(Task):
         # 1 - max would round every confident case to the same zero.
         score = np.sort(mean, axis=1)[:, :-1].sum(axis=1)
         agreed = (tally.votes == tally.votes[:, :1]).all(axis=1)
-        return Estimate(mean, mean[:, :0], score, agreed, np.zeros_like(agreed), *parts)
+        votes = (tally.votes[..., None] == np.arange(mean.shape[1])).sum(axis=1)
+        return Estimate(mean, votes, score, agreed, np.zeros_like(agreed), *parts)
 
     def predictions(self, estimate: Estimate, cases: Cases) -> list[tuple[Answer, Files]]:
         classes = self.spec.classes
         orders = np.argsort(-estimate.answer, axis=1, kind="stable").tolist()
-        rows = estimate.answer.tolist(), orders, self._sets(estimate, cases).tolist()
+        rows = (
+            estimate.answer.tolist(),
+            orders,
+            self._sets(estimate, cases).tolist(),
+            estimate.detail.tolist(),
+        )
         return [
             (
                 {
                     "label": classes[order[0]],
                     "probabilities": dict(zip(classes, row, strict=True)),
                     "set": [classes[n] for n in order if held[n] or n == order[0]],
+                    "votes": {classes[n]: votes[n] for n in order if votes[n]},
                 },
                 {},
             )
-            for row, order, held in zip(*rows, strict=True)
+            for row, order, held, votes in zip(*rows, strict=True)
         ]
 
     def conclusive(self, estimate: Estimate, cases: Cases) -> Flags:

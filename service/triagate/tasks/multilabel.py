@@ -50,7 +50,9 @@ class Multilabel(Task):
         agreed = (tally.votes == tally.votes[:, :1]).all(axis=(1, 2))
         barred = (called.sum(axis=1) > 0) & self.spec.policy.rule_out
         total, aleatoric, epistemic = (part[:, self._columns].sum(axis=1) for part in parts)
-        return Estimate(mean[:, 1], present, score, agreed, barred, total, aleatoric, epistemic)
+        return Estimate(
+            mean[:, 1], tally.votes.sum(axis=1), score, agreed, barred, total, aleatoric, epistemic
+        )
 
     def predictions(self, estimate: Estimate, cases: Cases) -> list[tuple[Answer, Files]]:
         names, called = np.array(self._counted), self._called(estimate.answer)
@@ -60,11 +62,16 @@ class Multilabel(Task):
                     "findings": names[found].tolist(),
                     "probabilities": dict(zip(self.spec.classes, row, strict=True)),
                     "possible": names[found | possible].tolist(),
+                    "votes": dict(zip(self._counted, votes, strict=True)),
                 },
                 {},
             )
-            for row, found, possible in zip(
-                estimate.answer.tolist(), called, self._possible(estimate), strict=True
+            for row, found, possible, votes in zip(
+                estimate.answer.tolist(),
+                called,
+                self._possible(estimate),
+                estimate.detail.tolist(),
+                strict=True,
             )
         ]
 
@@ -123,7 +130,11 @@ class Multilabel(Task):
         return np.asarray((self._called(one.answer) != self._called(other.answer)).any(axis=1))
 
     def measure(self, estimate: Estimate, cases: Cases, truth: Sequence[Array]) -> Floats:
-        parts = [self._called(estimate.answer), np.array(truth)[:, self._columns], estimate.detail]
+        parts = [
+            self._called(estimate.answer),
+            np.array(truth)[:, self._columns],
+            estimate.answer[:, self._columns],
+        ]
         return np.stack(parts, axis=1)
 
     def risks(self, measures: Floats) -> list[Risk]:
@@ -163,4 +174,4 @@ class Multilabel(Task):
         return chances[..., self._columns] >= np.array(points)
 
     def _possible(self, estimate: Estimate) -> Flags:
-        return 1 - estimate.detail <= np.array(self.calibration.cutoffs)
+        return 1 - estimate.answer[:, self._columns] <= np.array(self.calibration.cutoffs)
