@@ -86,8 +86,12 @@ def test_a_table_gives_its_columns_and_patients_and_they_survive_as_text(tmp_pat
     [
         (np.arange(30), {}, "--task regression or --task classification"),
         (np.arange(30) / 7, {}, "policy.tolerance"),
+        (np.array(["mild", "mild.", "severe"] * 10), {}, "'mild' and 'mild.' nearly match"),
+        (np.array(["a; b", "a", "b"] * 10), {}, "--task multilabel or"),
         (np.zeros(30), {}, "2 or more classes"),
         (np.arange(30) % 2, {"polcy": {}}, "did you mean 'policy'"),
+        (np.arange(30) % 2, {"input": {"spacing": [1, 1]}}, "set input.size too"),
+        (np.arange(30) % 2, {"input": {"tile": [4, 4]}}, "whole cases"),
         (np.arange(30) % 2, {"input": 3}, "input is a section"),
         (np.arange(30) % 2, {"model": {"files": ["../x.onnx"]}}, "chooses model.files"),
         (np.arange(30) % 3, {"classes": ["a", "b"]}, "10 of 30 cases cannot be used"),

@@ -31,7 +31,9 @@ def train(
     members: Annotated[int, typer.Option(min=2, max=100, help="Of an ensemble.")] = 3,
     symmetry: Annotated[
         Literal["none", "mirror", "all"],
-        typer.Option(help="What leaves a label true: a left-right mirror, or all flips and turns."),
+        typer.Option(
+            help="What keeps a label true: flipping the last axis, or all flips and turns."
+        ),
     ] = "none",
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="Of weights and batches.")] = 0,
 ) -> None:

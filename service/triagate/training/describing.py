@@ -12,6 +12,7 @@ from triagate.training import surveying
 from triagate.training.recipe import Recipe, Settings, Symmetry, merged
 
 _SECTIONS = ("model", "input", "uncertainty", "data", "policy")
+_OUTPUTS = ("logits", "evidence", "mean_variance", "quantiles")
 _MIN_DICE = 0.8
 
 
@@ -19,8 +20,7 @@ def describe(data: Path, split: str | None, recipe: Recipe) -> Spec:
     if not data.exists():
         raise SetupError(f"{data} does not exist.")
     stated = merged({section: {} for section in _SECTIONS}, recipe.settings)
-    if wrong := [section for section in _SECTIONS if not isinstance(stated[section], dict)]:
-        raise SetupError(f"{wrong[0]} is a section. Set its keys, as in {wrong[0]}.KEY=VALUE.")
+    _check_stated(stated)
     if "tolerance" in stated["policy"]:
         stated.setdefault("task", "regression")
     known = merged(surveying.layout(data, split, _provisional(stated)), stated)
@@ -39,7 +39,8 @@ def describe(data: Path, split: str | None, recipe: Recipe) -> Spec:
     if known["input"].get("kind") != "table":
         known = merged(surveying.picture(*look(known["task"])), known)
     spec = _valid(merged(_defaults(known, data, recipe), known))
-    _check_trainable(spec, stated, recipe)
+    if spec.input.kind == "table" and recipe.symmetry != "none":
+        raise SetupError("--symmetry is for images and volumes, and this is a table.")
     return spec
 
 
@@ -111,15 +112,18 @@ def _augmentations(symmetry: Symmetry, size: object) -> list[str]:
     return ["hflip", *shifts] if symmetry == "mirror" else shifts
 
 
-def _check_trainable(spec: Spec, stated: Settings, recipe: Recipe) -> None:
-    if fixed := stated["model"].keys() - {"output"}:
+def _check_stated(stated: Settings) -> None:
+    if wrong := [section for section in _SECTIONS if not isinstance(stated[section], dict)]:
+        raise SetupError(f"{wrong[0]} is a section. Set its keys, as in {wrong[0]}.KEY=VALUE.")
+    model, source = stated["model"], stated["input"]
+    if fixed := model.keys() - {"output"}:
         raise SetupError(f"train chooses model.{min(fixed)} itself.")
-    if spec.model.output not in ("logits", "evidence", "mean_variance", "quantiles"):
-        raise SetupError(f"train does not make a model whose output is {spec.model.output}.")
-    if spec.input.tile:
+    if model.get("output", "logits") not in _OUTPUTS:
+        raise SetupError(f"train makes a model.output of {', '.join(_OUTPUTS)}, and no other.")
+    if "tile" in source:
         raise SetupError("train takes whole cases: set input.size, and not input.tile.")
-    if spec.input.kind == "table" and recipe.symmetry != "none":
-        raise SetupError("--symmetry is for images and volumes, and this is a table.")
+    if ("spacing" in source or source.get("fit") == "centre") and "size" not in source:
+        raise SetupError("These settings crop each case and do not shrink it: set input.size too.")
 
 
 def _valid(settings: Settings) -> Spec:

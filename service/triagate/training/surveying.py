@@ -4,6 +4,7 @@ Data is read through a spec, so each function takes a provisional one and return
 """
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -67,7 +68,8 @@ def _table(path: Path, spec: Spec) -> Settings:
     else:
         raise SetupError(
             f"{path} has no column named {labels[0]!r}. Name the labels' column with "
-            "--set data.label_column=NAME."
+            "--set data.label_column=NAME or, for a column per finding, give --task multilabel "
+            """and --set 'classes=["NAME", ...]'."""
         )
     patients = (name for name in header if plain(name) in _PATIENT_COLUMNS)
     patient = data.patient_column or next(patients, None)
@@ -122,11 +124,16 @@ def labels(samples: Sequence[Sample], spec: Spec, task: str | None) -> Settings:
         task = task or ("classification" if one_hot and raw.sum() == len(raw) else "multilabel")
         return {"task": task, "classes": [str(n) for n in range(raw.shape[1])]}
     cells = _distinct(raw.ravel().astype(str).tolist())
-    if task == "multilabel" or (not task and any(re.search("[|;]", cell) for cell in cells)):
+    if not task and any(";" in cell for cell in cells):
+        raise SetupError(
+            "A label has a semicolon, and may be a list. Say which: --task multilabel or --task "
+            "classification."
+        )
+    if task == "multilabel" or (not task and any("|" in cell for cell in cells)):
         findings = [name.strip(" '\"[]") for cell in cells for name in re.split("[|;,]", cell)]
         unwanted = set(map(plain, spec.data.no_finding + spec.data.other_findings))
         wanted = [name for name in _distinct(findings) if plain(name) not in unwanted]
-        return {"task": "multilabel", "classes": wanted}
+        return {"task": "multilabel", "classes": _classes(wanted)}
     values = _numbers(cells)
     if not task and any(value % 1 for value in values):
         return {"task": "regression"}
@@ -137,13 +144,23 @@ def labels(samples: Sequence[Sample], spec: Spec, task: str | None) -> Settings:
         )
     if raw.dtype.kind in "buif":  # an array's numbers are positions
         cells = [str(n) for n in range(int(min(max(values, default=1), len(raw))) + 1)]
-    return {"task": "classification", "classes": cells}
+    return {"task": "classification", "classes": _classes(cells)}
 
 
 def _distinct(names: list[str]) -> list[str]:
     return [
         name for key, name in sorted({plain(name): name for name in names[::-1]}.items()) if key
     ]
+
+
+def _classes(names: list[str]) -> list[str]:
+    """A slip of the keys must not become a class of its own."""
+    first: dict[str, str] = {}
+    for name in names:
+        key = plain(unicodedata.normalize("NFKC", name)).rstrip(".,")
+        if first.setdefault(key, name) != name:
+            raise SetupError(f"The labels {first[key]!r} and {name!r} nearly match. Correct one.")
+    return names
 
 
 def _numbers(cells: list[str]) -> list[float]:
