@@ -12,24 +12,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+from tests.inputs.samples import COLOUR, GREY, npy, shown, tiff, zipped
 from tests.support import dicom, encode, real_data
 from triagate import inputs
 from triagate.errors import BadInput
-from triagate.inputs.decoded import white
 from triagate.spec import InputSpec
 
 SPEC = InputSpec(kind="image", size=[8, 8], channels=3)
-GREY = np.random.default_rng(0).integers(256, size=(20, 30), dtype=np.uint8)
-COLOUR = np.random.default_rng(1).integers(256, size=(20, 30, 3), dtype=np.uint8)
 
 
 def tensor(content):
     return inputs.prepare(inputs.decode(content, SPEC), SPEC).tensor
-
-
-def shown(content):
-    values = inputs.decode(content, SPEC).values
-    return values / white(values)
 
 
 def without_preamble(content):
@@ -52,6 +45,13 @@ TWINS = {
     "MONOCHROME1": lambda: dicom(255 - GREY, "MONOCHROME1"),
     "negative slope": lambda: dicom(255 - GREY, RescaleSlope=-2, RescaleIntercept=7),
     "no preamble": lambda: without_preamble(dicom(GREY)),
+    "TIFF": lambda: encode(GREY, "TIFF"),
+    "palette TIFF": lambda: encode(Image.fromarray(GREY).convert("P"), "TIFF"),
+    "big-endian TIFF": lambda: tiff(GREY.astype(np.uint16) * 257, byteorder=">"),
+    "TIFF with white low": lambda: tiff(255 - GREY, photometric="miniswhite"),
+    "turned TIFF": lambda: tiff(np.rot90(GREY), extratags=[(274, "H", 1, 6)]),
+    "npy": lambda: npy(np.asfortranarray(GREY / 255)),
+    "zip": lambda: zipped([dicom(GREY)]),
     "JSON": lambda: json.dumps({"image": base64.b64encode(encode(GREY)).decode()}).encode(),
 }
 
@@ -89,7 +89,7 @@ def test_dicom_is_rescaled_then_windowed_then_inverted():
     )
 
 
-@pytest.mark.parametrize("content", [encode(GREY), encode(COLOUR, "JPEG"), dicom(GREY)], ids=len)
+@pytest.mark.parametrize("content", [encode(GREY), encode(COLOUR, "JPEG"), dicom(GREY), tiff(GREY), npy(GREY)], ids=len)
 @given(data=st.data())
 def test_damage_gives_an_image_or_a_named_error(content, data):
     place = data.draw(st.integers(0, len(content) - 1))
@@ -117,3 +117,33 @@ def test_every_kind_of_png_agrees_with_pillow():
         expected = np.asarray(picture) / 65535 if deep else np.array(picture.convert("RGBA")) / 255
         difference = np.atleast_3d(shown(file.read_bytes())) - np.atleast_3d(expected)[..., :3]
         assert np.abs(difference).max() <= 1 / 255, file.name
+
+
+def test_a_deep_tiff_is_scaled_by_its_depth():
+    ramp = np.arange(4096, dtype=np.uint16).reshape(64, 64)
+    for content in (tiff(ramp), encode(ramp)):
+        assert shown(content) == pytest.approx(ramp / 65535)
+    assert shown(tiff(ramp, bitspersample=12)) == pytest.approx(ramp / 4095)
+
+
+def test_colour_tiffs_and_arrays_are_their_png_twin():
+    planes = np.moveaxis(COLOUR, -1, 0)
+    twins = [
+        encode(COLOUR, "TIFF", compression="tiff_lzw"),
+        encode(Image.fromarray(COLOUR).convert("CMYK"), "TIFF"),
+        tiff(planes, photometric="rgb", planarconfig="separate"),
+        tiff(COLOUR.astype(np.uint16) * 257, tile=(16, 16), compression="zlib"),
+        npy(planes),
+    ]
+    for twin in twins:
+        assert tensor(twin) == pytest.approx(tensor(encode(COLOUR)), abs=1e-6)
+    with pytest.raises(BadInput, match="several frames"):
+        tensor(tiff(planes, photometric="minisblack"))
+
+
+def test_full_size_radiographs_agree_with_pillow():
+    files = sorted(real_data("xray_full_size").iterdir())
+    assert len(files) == 40
+    for file in files:
+        values = inputs.decode(file.read_bytes(), SPEC).values
+        assert np.array_equal(values, Image.open(file).convert("L")), file.name
