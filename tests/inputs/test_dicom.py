@@ -37,7 +37,8 @@ def dcmtk(folder, content, program, *options):
 
 
 def rendered(folder, content, *options):
-    picture = imagecodecs.png_decode(dcmtk(folder, content, "dcmj2pnm", "-O", "+on2", *options))
+    program = "dcml2pnm" if b"1.2.840.10008.1.2.4.8" in content[:512] else "dcmj2pnm"
+    picture = imagecodecs.png_decode(dcmtk(folder, content, program, "-O", "+on2", *options))
     return picture / np.iinfo(picture.dtype).max
 
 
@@ -148,7 +149,8 @@ def test_real_htj2k_agrees_with_openjph():
         file = real_data(f"dicom/{name}.dcm")
         frame = encaps.get_frame(pydicom.dcmread(file).PixelData, 0, number_of_frames=1)
         expected = imagecodecs.htj2k_decode(frame, planar=False)
-        assert np.abs(shown(file.read_bytes()) * 255 - expected).mean() < 0.1
+        # OpenJPH lets a lossy 256 wrap round to 0.
+        assert np.isin(inputs.decode(file.read_bytes(), None).values - expected, [255, 0, 1]).all()
 
 
 def test_a_modality_lut_wins_over_a_slope():

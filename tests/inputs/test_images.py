@@ -146,4 +146,4 @@ def test_full_size_radiographs_agree_with_pillow():
     assert len(files) == 40
     for file in files:
         values = inputs.decode(file.read_bytes(), SPEC).values
-        assert np.array_equal(values, Image.open(file).convert("L")), file.name
+        assert (np.atleast_3d(values) == Image.open(file).convert("RGB")).all(), file.name

@@ -246,3 +246,11 @@ def test_a_reader_sees_an_image_upright_once():
     picture = Image.open(io.BytesIO(picture))
     assert np.array_equal(picture, np.rot90(GREY, -1))
     assert not picture.getexif()
+
+
+@pytest.mark.parametrize("keys", [{"percentiles": [1, 99]}, {"intensity": "zscore"}, {}])
+def test_a_blank_volume_is_blank_under_every_intensity(keys):
+    values, spec = np.full((9, 7, 11), 1234.567, np.float32), volume_spec(size=[5, 13, 6], **keys)
+    assert prepared(nii(values), spec).blank
+    values[4:] = 0
+    assert not prepared(nii(values), spec).blank

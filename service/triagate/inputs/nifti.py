@@ -11,6 +11,7 @@ import numpy as np
 from triagate.arrays import Array
 from triagate.errors import BadInput
 from triagate.inputs.decoded import Decoded, check_bytes, from_numbers
+from triagate.inputs.resample import copied
 from triagate.inputs.stream import read_array
 
 _GZIP = b"\x1f\x8b"
@@ -42,7 +43,9 @@ def encode(values: Array, affine: Array | None, spacing: tuple[float, ...] | Non
     import nibabel
 
     nib: Any = nibabel
-    values = values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
+    dtype = np.float32 if values.dtype.kind == "f" else values.dtype
+    if values.dtype != dtype or not values.flags.f_contiguous:
+        values = copied(values.T, dtype).T
     kind = nib.Nifti1Image if max(values.shape) < 2**15 else nib.Nifti2Image
     volume = kind(values, affine, dtype=values.dtype)
     if affine is not None:

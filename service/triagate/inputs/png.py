@@ -41,6 +41,7 @@ def integers(pixels: Array) -> Array:
     """Floats in 0..1 become 16 bits."""
     if pixels.dtype.kind != "f":
         return pixels
-    scaled = np.fmin(np.fmax(pixels, 0, dtype=np.float32), 1)  # NaN becomes 0
+    scaled = pixels.clip(0, 1, dtype=np.float32)
+    scaled[np.isnan(scaled)] = 0
     scaled *= 65535
     return np.asarray(np.rint(scaled, out=scaled).astype(np.uint16))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import DTypeLike
 from PIL import Image
 
 from triagate.arrays import Array, Floats
@@ -13,9 +14,9 @@ Resize = Callable[[Array, Shape], Floats]  # of a plane, to float32
 
 
 def resized(values: Array, shape: Shape, resize: Resize) -> Floats:
-    """A plane or a volume, as a new float32 array."""
+    """A plane or a volume, as a new float32 array in C order."""
     if values.shape == shape:
-        return values.astype(np.float32)
+        return copied(values, np.float32)
     if values.ndim == 2:
         return resize(values, shape)
     # A slice at a time, in the order of memory, so that no full-size float copy is made.
@@ -29,7 +30,19 @@ def resized(values: Array, shape: Shape, resize: Resize) -> Floats:
         thick, result = result, np.empty((depth, *plane), np.float32)
         for row in range(plane[0]):
             result[:, row] = resize(thick[:, row], (depth, plane[1]))
-    return result.transpose(np.argsort(order))
+    result = result.transpose(np.argsort(order))
+    return result if result.flags.c_contiguous else copied(result, np.float32)
+
+
+def copied(values: Array, dtype: DTypeLike) -> Array:
+    """In C order. NumPy alone misses the cache on every voxel of a transposed volume."""
+    nearest_axis = int(np.abs(values.strides).argmin())
+    if values.ndim != 3 or nearest_axis == 2:
+        return values.astype(dtype, order="C")
+    result = np.empty(values.shape, dtype)
+    for target, plane in zip(*(each.swapaxes(0, 1 - nearest_axis) for each in (result, values)), strict=True):
+        target[...] = plane.copy("K")
+    return result
 
 
 def filtered(kernel: Image.Resampling, plane: Array, shape: Shape) -> Floats:

@@ -9,7 +9,7 @@ from PIL import Image
 from triagate.arrays import Array, Floats
 from triagate.errors import BadInput
 from triagate.inputs import intensity, resample
-from triagate.inputs.decoded import Decoded
+from triagate.inputs.decoded import Decoded, white
 from triagate.inputs.grid import Grid, centred, plan, sides
 from triagate.inputs.scope import outside
 from triagate.spec import InputSpec
@@ -33,26 +33,35 @@ class Prepared(NamedTuple):
 @np.errstate(over="ignore", invalid="ignore")
 def prepare(decoded: Decoded, spec: InputSpec) -> Prepared:
     if spec.kind == "table":
-        row = decoded.values
-        return Prepared(_normalised(row, spec.shape, spec), bool(len(row) > 2 and np.ptp(row) == 0))
+        row = decoded.values.astype(np.float32)
+        blank = bool(len(row) > 2 and np.ptp(row) == 0)
+        return Prepared(_normalise(row, spec), blank)
     channels = _channels(decoded, spec)
     intensity.check_units(decoded, spec)
     grid = plan(decoded, spec)
     if spec.intensity == "file" and grid.scaled == grid.shape and not grid.axes:
         values = channels.astype(np.float32, order="C")
-        values /= np.float32(intensity.levels(channels, spec).unit)
+        values /= np.float32(white(channels))
     else:
         each = [_scaled(grid.turn(channel), grid.scaled, spec) for channel in channels]
         values = each[0][None] if len(each) == 1 else np.array(each)
     if len(values) > spec.channels:
         values = np.tensordot(_LUMA, values, 1)[None]
     # Before padding, which would give a blank input an edge.
-    spatial = (1, 2, 3)[: values.ndim - 1]
-    blank = (values.max(spatial) - values.min(spatial)).max() < 1e-6
+    # The input is checked too, since scaling by its own spread magnifies rounding.
+    blank = _uniform(values, 1e-6) or (spec.intensity != "file" and _uniform(channels, 0))
     if grid.scaled != grid.model:
         values = np.array([centred(channel, grid.model) for channel in values])
-    tensor = _normalised(values, (spec.channels, *grid.model), spec)
-    return Prepared(tensor, bool(blank), not outside(decoded.tags, spec.scope), grid)
+    if len(values) < spec.channels:
+        values = values.repeat(spec.channels, axis=0)
+    return Prepared(_normalise(values, spec), blank, not outside(decoded.tags, spec.scope), grid)
+
+
+def _uniform(channels: Array, within: float) -> bool:
+    # Two pixels settle nearly every case.
+    if abs(channels.item(0) - channels.item(channels.size // len(channels) * 3 // 7)) > within:
+        return False
+    return all(float(each.max()) - float(each.min()) <= within for each in channels)
 
 
 def _channels(decoded: Decoded, spec: InputSpec) -> Array:
@@ -102,9 +111,9 @@ def _resize(spec: InputSpec) -> resample.Resize:
     return partial(resample.sampled, name == "bicubic")
 
 
-def _normalised(values: Floats, shape: resample.Shape, spec: InputSpec) -> Floats:
-    per_channel = (-1,) + (1,) * (len(shape) - 1)
-    tensor = np.empty(shape, dtype=np.float32)
-    np.subtract(values, np.array(spec.mean, dtype=np.float32).reshape(per_channel), out=tensor)
-    tensor /= np.array(spec.std, dtype=np.float32).reshape(per_channel)
-    return tensor
+def _normalise(values: Floats, spec: InputSpec) -> Floats:
+    """In place."""
+    per_channel = (-1,) + (1,) * (values.ndim - 1)
+    values -= np.array(spec.mean, dtype=np.float32).reshape(per_channel)
+    values /= np.array(spec.std, dtype=np.float32).reshape(per_channel)
+    return np.ascontiguousarray(values)

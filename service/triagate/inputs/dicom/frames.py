@@ -1,5 +1,6 @@
 """Stored values, a frame at a time. One codec per transfer syntax, since codecs can disagree."""
 
+import os
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 _YCBCR = ("YBR_FULL", "YBR_FULL_422")
+# JPEG 2000 takes many times longer than anything else that is done to a radiograph.
+_THREADS = min(4, os.cpu_count() or 1)
+_WORTH_THREADS = 2**19  # bytes in a frame
 
 
 def stored_frames(dataset: "Dataset") -> Iterator[Array]:
@@ -64,7 +68,8 @@ def _jpeg_ls(frame: bytes, dataset: "Dataset") -> Array:
 
 def _jpeg_2000(frame: bytes, dataset: "Dataset") -> Array:
     header = _fitting(codestream.jpeg_2000(frame), dataset)
-    samples = imagecodecs.jpeg2k_decode(frame, planar=False)
+    threads = _THREADS if len(frame) > _WORTH_THREADS else 1
+    samples = imagecodecs.jpeg2k_decode(frame, planar=False, numthreads=threads)
     # Some encoders write signed values' bits as unsigned ones, or the reverse.
     mistyped = header.signed != bool(dataset.PixelRepresentation)
     exact = mistyped or dataset.file_meta.TransferSyntaxUID.endswith((".90", ".201", ".202"))
