@@ -8,7 +8,8 @@ import numpy as np
 
 from triagate.arrays import Floats
 from triagate.errors import BadInput
-from triagate.inputs.sheet import listed, number
+from triagate.inputs.numbers import number
+from triagate.inputs.sheet import listed
 from triagate.spec import Spec, plain
 
 _MEANINGS = {"negative": 0.0, "positive": 1.0, "unknown": np.nan}
@@ -19,13 +20,13 @@ _BLANK = ("", "nan", "na", "n/a", "null")
 _DELIMITERS = re.compile(r"[|;,\n]")
 
 
-def from_cell(cell: str, spec: Spec, separator: str = ",") -> Any:
+def from_cell(cell: str, spec: Spec, decimal: str = ".") -> Any:
     if spec.task == "multilabel":
         return _from_list(cell, spec)
     if spec.task != "regression":
         return cell
     try:
-        return number(cell, separator)
+        return number(cell, decimal)
     except ValueError as error:
         raise BadInput(f"The label {cell!r} {error}.") from None
 
@@ -44,7 +45,7 @@ def _flag(cell: str, finding: str, spec: Spec) -> float:
     if word in _BLANK:
         return _declared("blank", f"{finding!r} is blank", spec)
     try:
-        value = _WORDS[word] if word in _WORDS else number(cell, ";")
+        value = _WORDS[word] if word in _WORDS else number(cell)
     except ValueError:
         value = np.nan
     if value == -1:
@@ -64,16 +65,19 @@ def _declared(key: str, fact: str, spec: Spec) -> float:
 
 def _from_list(cell: str, spec: Spec) -> Floats:
     classes = [plain(name) for name in spec.classes]
-    if plain(cell) in _BLANK:
-        return np.full(len(classes), _declared("blank", "The list of findings is blank", spec))
-    known = {*classes, *map(plain, spec.data.no_finding + spec.data.other_findings)}
+    findings = {*classes, *map(plain, spec.data.other_findings)}
+    nothing = set(map(plain, spec.data.no_finding)) - findings
     # A name may hold a comma itself, and pandas writes a list as ['a', 'b'].
-    names = [cell] if plain(cell) in known else _DELIMITERS.split(cell.strip("[]"))
+    names = [cell] if plain(cell) in findings else _DELIMITERS.split(cell.strip("[]"))
     names = [name.strip(" '\"") for name in names]
-    if unknown := [name for name in names if name and plain(name) not in known]:
+    present = {plain(name) for name in names} - {""}
+    if not present or plain(cell) in _BLANK:
+        return np.full(len(classes), _declared("blank", "The list of findings is blank", spec))
+    if unknown := [name for name in names if plain(name) in present - findings - nothing]:
         raise BadInput(
             f"The list has {listed(unknown)}, which model.toml does not. Correct it, or add it to "
             "[data] other_findings if the model does not look for it."
         )
-    present = {plain(name) for name in names}
+    if present & nothing and present & set(classes):
+        raise BadInput("The list says both that there is a finding and that there is none.")
     return np.array([name in present for name in classes], dtype=float)

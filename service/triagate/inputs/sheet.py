@@ -2,19 +2,17 @@
 
 import csv
 import io
-import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from triagate.errors import BadInput
 from triagate.inputs import workbook
+from triagate.inputs.numbers import decimal_mark
 from triagate.spec import plain
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 _Lines = Iterator[tuple[int, list[str]]]
 
@@ -24,43 +22,32 @@ class Sheet:
     """The wanted columns of each row under the header, with the row's line number."""
 
     rows: list[tuple[int, list[str]]]
-    separator: str
+    decimal: str  # the mark that its numbers use, or "" if that is in doubt
     header: list[str]  # every column, as typed
 
 
 def read_sheet(content: bytes, columns: Sequence[str]) -> Sheet:
     """The header is the first row that names all of `columns`."""
-    found, missing = [], list(columns)
+    found, missing, fault = [], list(columns), None
     excel = workbook.recognises(content)
     for separator, lines in _pages(content) if excel else _readings(content):
-        for _, cells in islice(lines, _HEADER_WITHIN):
-            header = [plain(cell) for cell in cells]
-            if absent := [column for column in columns if plain(column) not in header]:
-                missing = min(missing, absent, key=len)
-                continue
-            found.append(Sheet(list(_rows(lines, header, columns)), separator, cells))
-            break
-        if found and not excel:
-            break
-    if not found:
-        raise BadInput(f"The table has no column named {listed(missing)}.", "missing_column")
+        try:
+            header, absent = _header(lines, columns)
+        except BadInput as error:  # perhaps only because this is not the table's separator
+            fault = error
+            continue
+        missing = min(missing, absent, key=len)
+        if not absent:
+            rows = list(_rows(lines, [plain(cell) for cell in header], columns))
+            decimal = decimal_mark((cell for _, cells in rows for cell in cells), separator)
+            found.append(Sheet(rows, decimal, header))
+            if not excel:
+                break
     if len(found) > 1:
         raise BadInput(f"{len(found)} sheets of the workbook have these columns. Keep one.")
-    return found[0]
-
-
-def number(cell: str, separator: str) -> float:
-    """Raises ValueError, with the cause, for anything but one finite number."""
-    cell = cell.strip().replace("\N{MINUS SIGN}", "-")
-    if separator == "," and _GROUPED.fullmatch(cell):
-        raise ValueError("has a comma that may mark decimals or thousands; use a point or neither")
-    try:
-        value = float(cell.replace(",", "."))
-    except ValueError:
-        raise ValueError("is not a plain number" if cell else "is empty") from None
-    if not math.isfinite(value):
-        raise ValueError("is not finite")
-    return value
+    if found:
+        return found[0]
+    raise fault or BadInput(f"The table has no column named {listed(missing)}.", "missing_column")
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
@@ -81,12 +68,29 @@ def _readings(content: bytes) -> Iterator[tuple[str, _Lines]]:
 
 
 def _lines(text: str, separator: str) -> _Lines:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    lines, done = list(io.StringIO(text, newline="")), 0
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            yield reader.line_num, cells
+            if reader.line_num > done + 1:
+                # A stray quote swallows the rows after it. Strictness everywhere would also
+                # refuse a space after a closing quote.
+                list(csv.reader(lines[done : reader.line_num], reader.dialect, strict=True))
+            yield done + 1, cells
+            done = reader.line_num
     except csv.Error:
-        raise BadInput(f"Line {reader.line_num} of the table has an unclosed quote.") from None
+        raise BadInput(f"Line {done + 1} of the table has an unclosed quote.") from None
+
+
+def _header(lines: _Lines, columns: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The header, or else the fewest of `columns` that any row near the top lacks."""
+    missing = list(columns)
+    for _, cells in islice(lines, _HEADER_WITHIN):
+        named = {plain(cell) for cell in cells}
+        missing = min(missing, [name for name in columns if plain(name) not in named], key=len)
+        if not missing:
+            return cells, []
+    return [], missing
 
 
 def _filled(lines: Iterable[tuple[int, list[str]]]) -> _Lines:
