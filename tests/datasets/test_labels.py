@@ -114,13 +114,22 @@ def test_an_id_that_fits_two_files_is_refused(read, tmp_path):
         ("file,Pleural_Effusion,Mass\n1,0,1\n2,1.0,1\n3,0,0", {}),
         ("file,a,b\n1,yes,\n2,TRUE,-1\n3,No,", {"label_columns": ["a", "b"]}),
         ("file,label\n1,Mass|Hernia\n2,pleural effusion; mass\n3,No Finding", {}),
-        ("file,found\n1,['mass']\n2,\"['mass', 'pleural effusion']\"\n3,", {"label_column": "found"}),
+        (
+            "file,found\n1,['mass']\n2,\"['mass', 'pleural effusion']\"\n3,",
+            {"label_column": "found"},
+        ),
     ],
 )
 def test_findings_come_as_columns_or_as_a_list(read, table, keys):
     meanings = {"blank": "negative", "minus_one": "positive", "other_findings": ["hernia"]}
     samples = read(table, "multilabel", **meanings, **keys)
     assert [sample.label.tolist() for sample in samples] == [[1, 0], [1, 1], [0, 0]]
+
+
+def test_an_error_in_excel_is_not_a_blank(read):
+    table = workbook([["file", *FINDINGS], [1, "#N/A", None]])
+    with pytest.raises(SetupError, match="line 2: 'mass' is '#N/A'"):
+        read(table, "multilabel", blank="negative")
 
 
 def test_unknown_is_nan(read):
@@ -234,7 +243,10 @@ def test_a_series_is_one_case_in_a_class_folder_and_in_a_table(tmp_path):
 
 def test_no_file_is_left_unpaired_or_misplaced_in_silence(tmp_path):
     model = spec("segmentation", VOLUME)
-    write(tmp_path, {"images/a.nii": nii(HOUNSFIELD), "labels/a.nii": nii(MASK, np.diag([2, 2, 2, 1]))})
+    write(
+        tmp_path,
+        {"images/a.nii": nii(HOUNSFIELD), "labels/a.nii": nii(MASK, np.diag([2, 2, 2, 1]))},
+    )
     with pytest.raises(BadInput, match=r"a\.nii: The mask's affine"):
         open_samples(tmp_path, model, None, True)[0].label()
     write(tmp_path, {"images/b.nii": "", "labels/c.nii": ""})

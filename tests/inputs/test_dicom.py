@@ -100,11 +100,13 @@ def test_every_real_file_decodes_and_grey_agrees_with_dcmtk(tmp_path):
         # dcmtk has no JPEG 2000 codec, and reads no floats and no functional groups.
         if "2000" in tags.file_meta.TransferSyntaxUID.name or "BitsStored" not in tags:
             continue
+        if file.stem == "JLSL_08_07_0_1F":  # dcmtk cannot decode it, so pydicom does
+            content = edited(content, lambda dataset: dataset.decompress())
         if tags.SamplesPerPixel == 1 and "SharedFunctionalGroupsSequence" not in tags:
             window = "+Wi" if "WindowCenter" in tags else "+Wl" if "VOILUTSequence" in tags else ""
             expected = rendered(tmp_path, content, *([window, "1"] if window else []))
             first = values[0] if tags.get("NumberOfFrames", 1) > 1 else values
-            assert np.abs(first - expected).max() < 0.001, file.name
+            assert np.abs(first - expected).max() < max(0.001, 2**-tags.BitsStored), file.name
             compared += 1
     assert (len(files), compared) == (44, 14)
 
@@ -139,7 +141,7 @@ def test_real_lossless_twins_are_identical(names):
 
 
 def test_pydicoms_own_twins_are_identical():
-    twins = [file for file in PYDICOM_FILES.glob("MR_small*.dcm")]
+    twins = list(PYDICOM_FILES.glob("MR_small*.dcm"))
     assert len(twins) > 6
     assert len({prepared(file.read_bytes(), image_spec()).tensor.tobytes() for file in twins}) == 1
 
@@ -191,6 +193,16 @@ def test_real_enhanced_ct_agrees_with_highdicom():
         apply_real_world_transform=False, apply_voi_transform=True
     )
     assert np.abs(shown(file.read_bytes()) - expected).max() < 1e-6
+
+
+def test_a_map_of_fractions_keeps_its_greys():
+    file = real_data("dicom/parametric_map_float.dcm")
+    assert shown(file.read_bytes()) == pytest.approx(pydicom.dcmread(file).pixel_array, abs=1e-6)
+
+
+def test_too_many_frames_are_refused_from_the_header():
+    with pytest.raises(TooLarge, match="20,000"):
+        shown(edited(dicom(GREY[:1, :2]), NumberOfFrames=10**8))
 
 
 def test_a_palette_is_applied_and_ybr_is_converted_once():

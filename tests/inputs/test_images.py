@@ -89,7 +89,9 @@ def test_dicom_is_rescaled_then_windowed_then_inverted():
     )
 
 
-@pytest.mark.parametrize("content", [encode(GREY), encode(COLOUR, "JPEG"), dicom(GREY), tiff(GREY), npy(GREY)], ids=len)
+@pytest.mark.parametrize(
+    "content", [encode(GREY), encode(COLOUR, "JPEG"), dicom(GREY), tiff(GREY), npy(GREY)], ids=len
+)
 @given(data=st.data())
 def test_damage_gives_an_image_or_a_named_error(content, data):
     place = data.draw(st.integers(0, len(content) - 1))

@@ -17,6 +17,7 @@ SPEC = InputSpec(kind="table", columns=["mean radius", "age"])
         "mean radius,age\n1.5,40",
         "\ufeffExport of 2 May\r\n\r\nid;Age;Mean Radius\r\n;;\r\n7;40;1,5\r\n",
         "age\tmean radius\n 40 \t1.5\n\n",
+        '"note";"mean radius" ;age\n"two\n";1,500;40',
         'mean radius, age\n"1,5", 40',
     ],
 )
@@ -36,6 +37,7 @@ def test_a_row_as_people_write_it(text):
         ("[1.5]", "takes 2 values"),
         pytest.param("[" * 100000, "nested", id="nested"),
         ('mean radius,age\n"1,234",40', "decimals or thousands"),
+        ("mean radius\tage\n1,234\t40", "decimals or thousands"),
         ("mean radius,age\n1,5,40", "more cells than the header"),
         ("mean radius,age\n1,40\n2,50", "one row"),
         ("radius,age\n1,40", "no column named 'mean radius'"),

@@ -51,7 +51,7 @@ def export():
     localiser = ct_slices(series="2.25.8", ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])[0]
     report = edited(
         SLICES[0],
-        lambda dataset: dataset.pop("PixelData"),
+        lambda dataset: [dataset.pop(keyword) for keyword in ("PixelData", "Rows")],
         SOPClassUID=pydicom.uid.XRayRadiationDoseSRStorage,
     )
     clutter = {"DICOMDIR": b"\0", "__MACOSX/._0": b"\0", "README.TXT": b"A note", "s/": b""}
@@ -195,6 +195,8 @@ def test_sizes_are_checked_before_anything_is_inflated_or_resampled(monkeypatch)
             prepared(content, SPEC)
     with pytest.raises(TooLarge):
         prepared(nii(AS_RAS, np.diag([500, 500, 500, 1])), volume_spec(spacing=[1, 1, 1]))
+    with pytest.raises(TooLarge):
+        prepared(npy(np.zeros((2**20, 1), np.uint8)), image_spec(size=[1024, 1024]))
     with pytest.raises(BadInput, match="deflate"):
         prepared(zipped(SLICES, zipfile.ZIP_BZIP2), SPEC)
     monkeypatch.setattr("triagate.inputs.decoded.MAX_DECODED_BYTES", 2**20)
@@ -206,7 +208,9 @@ def test_a_kept_volume_has_its_geometry_and_no_identifiers():
     named = zipped(ct_slices(PatientName="SECRET", PatientID="SECRET"))
     for content in (named, nii(AS_RAS, descrip=b"SECRET", aux_file=b"SECRET")):
         decoded = inputs.decode(content, SPEC)
-        assert b"SECRET" not in (stored := kept.keep(decoded))
+        stored = kept.keep(decoded)
+        assert b"SECRET" not in stored
+        assert kept.reopen(stored, SPEC).affine == pytest.approx(decoded.affine)
         file, media_type = kept.show(stored, SPEC)
         volume = nibabel.as_closest_canonical(read_nii(file))
         assert media_type == "application/gzip"

@@ -52,13 +52,10 @@ def by_case(files: Sequence[Path], spec: Spec) -> list[list[Path]]:
 
 def header(path: Path, keywords: list[str]) -> list[str]:
     """DICOM tags, which are empty for any other file."""
-    from pydicom import dcmread
-
     try:
         with path.open("rb") as stream:
-            if dicom.recognises(stream.read(132)):
-                stream.seek(0)
-                tags = dcmread(stream, stop_before_pixels=True, force=True)
+            if dicom.recognises(start := stream.read(132)):
+                tags = dicom.read_header(start + stream.read())
                 return [dicom.text(tags, keyword) for keyword in keywords]
     except Exception:  # decoding the file will say what is wrong with it
         pass

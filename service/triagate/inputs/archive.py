@@ -5,9 +5,7 @@ import zipfile
 from collections.abc import Iterator
 
 from triagate.errors import BadInput, TooLarge
-from triagate.inputs.decoded import check_bytes
-
-MAX_FILES = 20_000
+from triagate.inputs.decoded import MAX_PARTS, check_bytes
 
 _CLUTTER = {"thumbs.db", "desktop.ini", "dicomdir", "__macosx"}
 # Python inflates the other methods without a bound.
@@ -28,8 +26,8 @@ def files(content: bytes) -> Iterator[tuple[str, bytes]]:
     """By name, without the notes that come with exports."""
     try:
         # Counted before the directory is parsed, which takes far more memory than its bytes.
-        if content.count(_ENTRY) > MAX_FILES:
-            raise TooLarge(f"The zip has more than {MAX_FILES:,} files.")
+        if content.count(_ENTRY) > MAX_PARTS:
+            raise TooLarge(f"The zip has more than {MAX_PARTS:,} files.")
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = [member for member in archive.infolist() if _wanted(member)]
             check_bytes([sum(member.file_size for member in members)])

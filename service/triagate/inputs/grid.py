@@ -10,7 +10,7 @@ from triagate.arrays import Array, Floats
 from triagate.errors import BadInput
 from triagate.inputs import nifti, png
 from triagate.inputs.decoded import Decoded, check_bytes
-from triagate.inputs.resample import Shape, nearest, resized, sampled
+from triagate.inputs.resample import Shape, copied, nearest, resized, sampled
 from triagate.spec import InputSpec
 
 _Box = tuple[slice, ...]
@@ -29,9 +29,13 @@ class Grid(NamedTuple):
         """K x `model` to K x `shape`. Channel k is `fill[k]` where a crop cut the input away."""
         restored = np.empty((len(values), *self.shape), np.float32)
         for channel, outside, target in zip(values, fill, restored, strict=True):
-            turned = self.turn(target)
             whole = centred(channel, self.scaled, float(outside), back=True)
-            turned[...] = resized(whole, turned.shape, partial(sampled, False))
+            if self.axes:  # first, while it is small
+                whole = copied(
+                    np.flip(whole, self.flipped).transpose(np.argsort(self.axes)), np.float32
+                )
+            same = whole.shape == self.shape
+            target[...] = whole if same else resized(whole, self.shape, partial(sampled, False))
         return restored
 
     def to_model(self, mask: Array) -> Array:
@@ -41,7 +45,7 @@ class Grid(NamedTuple):
                 f"The mask is {sides(mask.shape)}, and its input is {sides(self.shape)}.",
                 "wrong_shape",
             )
-        return np.ascontiguousarray(centred(nearest(self.turn(mask), self.scaled), self.model))
+        return centred(nearest(copied(self.turn(mask), mask.dtype), self.scaled), self.model)
 
     def file(self, values: Array) -> tuple[bytes, str]:
         """A mask (integers) or a map (floats; in 0..1 for images) of `shape`, with its suffix."""
@@ -73,12 +77,15 @@ def plan(decoded: Decoded, spec: InputSpec) -> Grid:
     elif spec.tile or spec.fit == "centre":
         scaled = turned
     elif spec.fit == "resize":
-        return Grid(shape, model, model, axes, flipped, spacing, affine)
+        scaled = model
     else:
         scaled = _in_proportion(turned, spec)
     model = model or tuple(map(max, scaled, spec.tile))
-    # A header alone can ask for any size.
-    check_bytes([spec.channels, *map(max, scaled, model)], 4)
+    if not turned == scaled == model:
+        # A header alone can ask for any size, and a long axis may be the last to shrink.
+        check_bytes([spec.channels, *map(max, scaled, model)], 4)
+        for axis, side in enumerate(turned):
+            check_bytes([side, *scaled[:axis], *scaled[axis + 1 :]], 4)
     return Grid(shape, scaled, model, axes, flipped, spacing, affine)
 
 

@@ -40,7 +40,9 @@ def copied(values: Array, dtype: DTypeLike) -> Array:
     if values.ndim != 3 or nearest_axis == 2:
         return values.astype(dtype, order="C")
     result = np.empty(values.shape, dtype)
-    for target, plane in zip(*(each.swapaxes(0, 1 - nearest_axis) for each in (result, values)), strict=True):
+    for target, plane in zip(
+        *(each.swapaxes(0, 1 - nearest_axis) for each in (result, values)), strict=True
+    ):
         target[...] = plane.copy("K")
     return result
 

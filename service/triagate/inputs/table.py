@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from triagate.errors import BadInput, TooLarge
+from triagate.errors import BadInput, TooLarge, UnknownFormat
+from triagate.inputs import workbook
 from triagate.inputs.decoded import Decoded
 from triagate.inputs.numbers import number
 from triagate.inputs.sheet import listed, read_sheet
@@ -36,6 +37,8 @@ def decode(content: bytes, columns: Sequence[str]) -> Decoded:
         raise TooLarge(f"A table row may take {MAX_ROW_BYTES // 2**20} MiB at most.")
     if is_json(content):
         return from_cells(_json_cells(read_json(content), columns), columns)
+    if workbook.recognises(content):
+        raise UnknownFormat("This model takes one row, as JSON or CSV.")
     sheet = read_sheet(content, columns)
     if len(sheet.rows) != 1:
         raise BadInput(f"A case is one row, and this table has {len(sheet.rows)}.", "wrong_shape")

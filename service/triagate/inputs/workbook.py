@@ -18,8 +18,7 @@ def pages(content: bytes) -> list[list[list[str]]]:
 
     try:
         if content.startswith(_ZIP):
-            parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
-            check_bytes([sum(part.file_size for part in parts)])
+            content = _with_errors_as_text(content)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
         return [
@@ -30,6 +29,18 @@ def pages(content: bytes) -> list[list[list[str]]]:
         raise
     except Exception:  # of many types
         raise BadInput("The workbook is damaged, or is locked with a password.") from None
+
+
+def _with_errors_as_text(content: bytes) -> bytes:
+    """calamine reads #N/A as a blank, and a blank may have been declared to mean "negative"."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(file, "w") as target:
+        check_bytes([sum(part.file_size for part in source.infolist())])
+        for name in source.namelist():
+            part = source.read(name)
+            sheet = name.startswith("xl/worksheets/")
+            target.writestr(name, part.replace(b' t="e"', b' t="str"') if sheet else part)
+    return file.getvalue()
 
 
 def _text(cell: object) -> str:

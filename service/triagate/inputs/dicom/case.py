@@ -7,9 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from triagate.arrays import Array
-from triagate.errors import BadInput
+from triagate.errors import BadInput, TooLarge
 from triagate.inputs import series
-from triagate.inputs.decoded import Decoded, check_bytes, check_size, without_spare_channels
+from triagate.inputs.decoded import (
+    MAX_PARTS,
+    Decoded,
+    check_bytes,
+    check_size,
+    without_spare_channels,
+)
 from triagate.inputs.dicom import file
 from triagate.inputs.dicom.display import GREY, Grey, Mapping, colour
 from triagate.inputs.dicom.frames import stored_frames
@@ -33,6 +39,10 @@ def decode(contents: Iterable[bytes], spec: InputSpec | None) -> Decoded:
             f"The model takes one image, and the DICOM input has {count} {parts}. Send one.",
             "wrong_shape",
         )
+    if count > MAX_PARTS:
+        raise TooLarge(f"The DICOM input has {count:,} frames, and the limit is {MAX_PARTS:,}.")
+    if one.SamplesPerPixel not in (1, 3):
+        raise BadInput("The DICOM image is neither grey nor colour.", "unsupported_encoding")
     check_size(one.Rows * one.Columns)
     grey = one.PhotometricInterpretation in GREY and one.SamplesPerPixel == 1
     measured = grey and spec is not None and spec.intensity != "file"
@@ -65,13 +75,11 @@ def _images(contents: Iterable[bytes]) -> list["Dataset"]:
         check_bytes([total := total + size])
         if any(keyword in dataset for keyword in file.PIXEL_KEYWORDS):
             images.append(dataset)
-            continue
-        kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
-        if not kind or not kind.keyword or "Image" in kind.keyword:
+        elif file.is_image(dataset):
             raise BadInput("The DICOM file holds no image, or is cut short.")
     if not images:
         raise BadInput("The DICOM input holds no image.")
-    return [each for each in images if "LOCALIZER" not in (each.get("ImageType") or ())] or images
+    return [each for each in images if not file.is_localiser(each)] or images
 
 
 def _volume(

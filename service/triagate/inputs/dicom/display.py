@@ -79,7 +79,8 @@ class Grey:
         function = tags.get("VOILUTFunction")
         if function == "SIGMOID":
             return lambda values: (1 + np.tanh(2 * (values - centre) / width)) / 2
-        if function != "LINEAR_EXACT":
+        # LINEAR assumes whole values, and would turn a map of fractions into black and white.
+        if function != "LINEAR_EXACT" and width >= 1 and "PixelData" in self._dataset:
             centre, width = centre - 0.5, max(width - 1, 1e-9)
         return lambda values: np.clip((values - centre) / width + 0.5, 0, 1)
 

@@ -36,13 +36,13 @@ def plain_errors() -> Iterator[None]:
         raise BadInput("The DICOM file is damaged, cut short or lacks its image tags.") from None
 
 
-def read(content: bytes) -> tuple["Dataset", int]:
+def read(content: bytes, pixels: bool = True) -> tuple["Dataset", int]:
     """With the size that it has in memory, which is checked before anything is inflated."""
     from pydicom import dcmread, uid
 
     with plain_errors():
         size = _inflated_size(content)
-        dataset = dcmread(io.BytesIO(content), force=True)
+        dataset = dcmread(io.BytesIO(content), force=True, stop_before_pixels=not pixels)
         dataset.buffer = None  # or a series would be held twice
         if not dataset.file_meta.get("TransferSyntaxUID"):
             implicit, little = dataset.original_encoding
@@ -51,6 +51,20 @@ def read(content: bytes) -> tuple["Dataset", int]:
                 uid.ImplicitVRLittleEndian if implicit else explicit
             )
         return dataset, size
+
+
+def read_header(content: bytes) -> "Dataset":
+    return read(content, pixels=False)[0]
+
+
+def is_image(dataset: "Dataset") -> bool:
+    """From the header. An instance of no known class may be an image that was cut short."""
+    kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
+    return not kind or not kind.keyword or "Image" in kind.keyword or "Rows" in dataset
+
+
+def is_localiser(dataset: "Dataset") -> bool:
+    return "LOCALIZER" in (dataset.get("ImageType") or ())
 
 
 def frame_count(dataset: "Dataset") -> int:
