@@ -94,7 +94,7 @@ def test_jpeg_2000_and_htj2k_are_lossless(source, pixels):
 def test_every_real_file_decodes_and_grey_agrees_with_dcmtk(tmp_path):
     files, compared = sorted(real_data("dicom").glob("*.dcm")), 0
     for file in files:
-        content, tags = file.read_bytes(), pydicom.dcmread(file)
+        content, tags = file.read_bytes(), pydicom.dcmread(file, force=True)
         values = shown(content)
         assert 0 <= values.min() < values.max() <= 1, file.name
         # dcmtk has no JPEG 2000 codec, and reads no floats and no functional groups.

@@ -8,8 +8,7 @@ import numpy as np
 
 from triagate.arrays import Floats
 from triagate.errors import BadInput
-from triagate.inputs.numbers import number
-from triagate.inputs.sheet import listed
+from triagate.inputs.sheet import listed, number
 from triagate.spec import Spec, plain
 
 _MEANINGS = {"negative": 0.0, "positive": 1.0, "unknown": np.nan}
@@ -20,13 +19,13 @@ _BLANK = ("", "nan", "na", "n/a", "null")
 _DELIMITERS = re.compile(r"[|;,\n]")
 
 
-def from_cell(cell: str, spec: Spec, decimal: str = ".") -> Any:
+def from_cell(cell: str, spec: Spec, grouping: str = ",") -> Any:
     if spec.task == "multilabel":
         return _from_list(cell, spec)
     if spec.task != "regression":
         return cell
     try:
-        return number(cell, decimal)
+        return number(cell, grouping)
     except ValueError as error:
         raise BadInput(f"The label {cell!r} {error}.") from None
 

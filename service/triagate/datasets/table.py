@@ -35,7 +35,7 @@ def read(path: Path, spec: Spec, labelled: bool, split: str | None = None) -> li
         source, row = f"{path}, line {line}", dict(zip([*own, *about, *truths], cells, strict=True))
         try:
             if spec.input.columns:
-                case = Sample(source, partial(from_cells, cells[: len(own)], own, sheet.decimal))
+                case = Sample(source, partial(from_cells, cells[: len(own)], own, sheet.grouping))
             else:
                 case = from_files(finder.files(cells[0]), spec) if own else arrays[place]
             if labelled:
@@ -92,7 +92,7 @@ def _labelled(
         return replace(case, label=labels.from_flags(cells, spec))
     if spec.task == "segmentation":
         return pairs.with_mask(case, path.parent / cells[0].replace("\\", "/"))
-    return replace(case, label=labels.from_cell(cells[0], spec, sheet.decimal))
+    return replace(case, label=labels.from_cell(cells[0], spec, sheet.grouping))
 
 
 def _check_repeat(case: Sample, earlier: tuple[int, Any]) -> None:

@@ -2,17 +2,21 @@
 
 import csv
 import io
+import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from triagate.errors import BadInput
 from triagate.inputs import workbook
-from triagate.inputs.numbers import decimal_mark
 from triagate.spec import plain
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # a thousand and more, or a few
+_FRACTION = re.compile(r"[+-]?\d*([.,])\d+")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\u2019\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 
 _Lines = Iterator[tuple[int, list[str]]]
 
@@ -22,7 +26,7 @@ class Sheet:
     """The wanted columns of each row under the header, with the row's line number."""
 
     rows: list[tuple[int, list[str]]]
-    decimal: str  # the mark that its numbers use, or "" if that is in doubt
+    grouping: str  # the marks that may set off thousands in it
     header: list[str]  # every column, as typed
 
 
@@ -39,8 +43,8 @@ def read_sheet(content: bytes, columns: Sequence[str]) -> Sheet:
         missing = min(missing, absent, key=len)
         if not absent:
             rows = list(_rows(lines, [plain(cell) for cell in header], columns))
-            decimal = decimal_mark((cell for _, cells in rows for cell in cells), separator)
-            found.append(Sheet(rows, decimal, header))
+            grouping = _grouping((cell for _, cells in rows for cell in cells), separator)
+            found.append(Sheet(rows, grouping, header))
             if not excel:
                 break
     if len(found) > 1:
@@ -50,9 +54,37 @@ def read_sheet(content: bytes, columns: Sequence[str]) -> Sheet:
     raise fault or BadInput(f"The table has no column named {listed(missing)}.", "missing_column")
 
 
+def number(cell: str, grouping: str = ",") -> float:
+    """Raises ValueError, with the cause, for anything but one finite number."""
+    cell = cell.strip().replace("\N{MINUS SIGN}", "-")
+    if either := _EITHER.fullmatch(cell):
+        if either[1] in grouping:
+            mark = "comma" if either[1] == "," else "point"
+            raise ValueError(
+                f"has a {mark} that may mark decimals or thousands; write it with no thousands "
+                "mark, or with a fourth decimal"
+            )
+    elif grouped := _GROUPED.fullmatch(cell):
+        cell = cell.replace(grouped[1], "")
+    try:
+        value = float(cell.replace(",", "."))
+    except ValueError:
+        raise ValueError("is not a plain number" if cell else "is empty") from None
+    if not math.isfinite(value):
+        raise ValueError("is not finite")
+    return value
+
+
 def listed(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(repr(name) for name in names[:most]) + more
+
+
+def _grouping(cells: Iterable[str], separator: str) -> str:
+    """All but the decimal mark: the one that clear numbers show, or that suits the separator."""
+    clear = (_FRACTION.fullmatch(cell) for cell in cells if not _EITHER.fullmatch(cell))
+    decimal = {match[1] for match in clear if match} or {"," if separator == ";" else "."}
+    return ".,".replace(decimal.pop(), "") if len(decimal) == 1 else ".,"
 
 
 def _pages(content: bytes) -> Iterator[tuple[str, _Lines]]:

@@ -10,8 +10,7 @@ import numpy as np
 from triagate.errors import BadInput, TooLarge, UnknownFormat
 from triagate.inputs import workbook
 from triagate.inputs.decoded import Decoded
-from triagate.inputs.numbers import number
-from triagate.inputs.sheet import listed, read_sheet
+from triagate.inputs.sheet import listed, number, read_sheet
 from triagate.spec import plain
 
 MAX_ROW_BYTES = 8 * 2**20
@@ -42,10 +41,10 @@ def decode(content: bytes, columns: Sequence[str]) -> Decoded:
     sheet = read_sheet(content, columns)
     if len(sheet.rows) != 1:
         raise BadInput(f"A case is one row, and this table has {len(sheet.rows)}.", "wrong_shape")
-    return from_cells(sheet.rows[0][1], columns, sheet.decimal)
+    return from_cells(sheet.rows[0][1], columns, sheet.grouping)
 
 
-def from_cells(cells: Sequence[str], columns: Sequence[str], decimal: str = ".") -> Decoded:
+def from_cells(cells: Sequence[str], columns: Sequence[str], grouping: str = ",") -> Decoded:
     if len(cells) != len(columns):
         raise BadInput(
             f"The model takes {len(columns)} values, and the row has {len(cells)}.", "wrong_shape"
@@ -53,7 +52,7 @@ def from_cells(cells: Sequence[str], columns: Sequence[str], decimal: str = ".")
     values = []
     for column, cell in zip(columns, cells, strict=True):
         try:
-            values.append(number(cell, decimal))
+            values.append(number(cell, grouping))
         except ValueError as error:
             raise BadInput(f"The value of {column!r} {error}.", "bad_value") from None
         if abs(values[-1]) > _LARGEST:
