@@ -65,12 +65,12 @@ def build_architecture(text: str, folder: Path) -> nn.Module:
     """With untrained weights. A file that it names is relative to `folder`."""
     arch = parse_architecture(text)
     try:
-        if arch.source not in _LIBRARIES:
+        if arch.source not in LIBRARIES:
             model = load_factory(arch.source, arch.name, text, folder)(**arch.arguments)
         elif any(map(_FETCHES.search, arch.arguments)):
             raise SetupError(f"{text} asks for weights. They come from model.files alone.")
         else:
-            model = _LIBRARIES[arch.source](arch, folder)
+            model = LIBRARIES[arch.source](arch, folder)
     except TriagateError:
         raise
     except Exception as error:  # it may be the user's own code
@@ -128,4 +128,4 @@ def hub_class(config: dict[str, Any]) -> Any:
     )
 
 
-_LIBRARIES = {"torchvision": _torchvision, "timm": _timm, "transformers": _transformers}
+LIBRARIES = {"torchvision": _torchvision, "timm": _timm, "transformers": _transformers}

@@ -31,7 +31,7 @@ def compile_member(
     spec: Spec, number: int, files: Path, folder: Path, sampling: Sampling
 ) -> OnnxPlan:
     path, cases = files / spec.model.files[number], trial_cases(spec)
-    source = read_model(path, spec)
+    source = read_model(path, spec.input.shape, spec.model.output_name)
     graph = source.graph
     try:
         outputs, output_shape = _add_outputs(source, cases[0])

@@ -9,7 +9,6 @@ from onnx import GraphProto, TensorProto, ValueInfoProto
 
 from triagate.errors import SetupError
 from triagate.methods.onnx.graph import Graph, attribute
-from triagate.spec import Spec
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE)
 _MOST_BYTES = 2 * 10**9  # of one protobuf message, with room for the nodes
@@ -26,22 +25,26 @@ class Source:
     batch: int | None  # None when the batch axis is dynamic
 
 
-def read_model(path: Path, spec: Spec) -> Source:
+def read_model(path: Path, shape: tuple[int, ...], output_name: str | None) -> Source:
+    """`shape` is that of one case, with its channels first."""
     model = load_model(path)
     _rename(model.graph)
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
     inputs = [value for value in model.graph.input if value.name not in constants]
     if len(inputs) != 1:
         raise SetupError(f"{path.name} takes {len(inputs)} inputs, and must take one.")
-    batch = _check_input(inputs[0], spec, path.name)
+    batch, channels_last = _check_input(inputs[0], shape, path.name)
     for node in model.graph.node:
         if node.op_type == "BatchNormalization":
             _freeze(node)
     makers = {name: node for node in model.graph.node for name in node.output if name}
     graph = Graph(makers, constants, list(model.opset_import), max(model.ir_version, 4))
-    graph.add("Cast", "entry", name=inputs[0].name, to=inputs[0].type.tensor_type.elem_type)
+    entry = "entry"
+    if channels_last:
+        entry = graph.add("Transpose", entry, perm=[0, *range(2, len(shape) + 1), 1])
+    graph.add("Cast", entry, name=inputs[0].name, to=inputs[0].type.tensor_type.elem_type)
     graph.add("Identity", "input", name="entry")
-    return Source(graph, "entry", _choose_output(model.graph, spec, path.name), batch)
+    return Source(graph, "entry", _choose_output(model.graph, output_name, path.name), batch)
 
 
 def load_model(path: Path) -> onnx.ModelProto:
@@ -80,29 +83,35 @@ def _rename(graph: GraphProto) -> None:
                 _rename(item.g)
 
 
-def _check_input(value: ValueInfoProto, spec: Spec, file: str) -> int | None:
+def _check_input(
+    value: ValueInfoProto, wanted: tuple[int, ...], file: str
+) -> tuple[int | None, bool]:
+    """Its batch size if that is fixed, and whether it takes the channels last."""
     tensor = value.type.tensor_type
     if tensor.elem_type not in _FLOATS:
         kind = TensorProto.DataType.Name(tensor.elem_type).lower()
         raise SetupError(f"{file} takes {kind} values, and must take floats.")
     sizes = [max(dim.dim_value, 0) or None for dim in tensor.shape.dim]
     if not sizes:
-        return None
-    wanted = spec.input.shape
-    if len(sizes) != len(wanted) + 1 or any(
-        size not in (None, want) for size, want in zip(sizes[1:], wanted, strict=True)
-    ):
-        takes = " x ".join(["N", *(str(size or "any") for size in sizes[1:])])
-        gives = " x ".join(map(str, ("N", *wanted)))
-        raise SetupError(f"{file} takes the shape {takes}, and [input] in model.toml is {gives}.")
-    return sizes[0]
+        return None, False
+    for channels_last, shape in ((False, wanted), (True, (*wanted[1:], wanted[0]))):
+        if len(sizes) == len(shape) + 1 and all(
+            size in (None, want) for size, want in zip(sizes[1:], shape, strict=True)
+        ):
+            return sizes[0], channels_last
+    takes = " x ".join(["N", *(str(size or "any") for size in sizes[1:])])
+    gives = " x ".join(map(str, ("N", *wanted)))
+    raise SetupError(f"{file} takes the shape {takes}, and [input] in model.toml is {gives}.")
 
 
-def _choose_output(graph: GraphProto, spec: Spec, file: str) -> str:
+def _choose_output(graph: GraphProto, name: str | None, file: str) -> str:
     names = [value.name.removeprefix(_PREFIX) for value in graph.output]
-    chosen = spec.model.output_name or (names[0] if len(names) == 1 else None)
+    chosen = name or (names[0] if len(names) == 1 else None)
     if chosen not in names:
-        raise SetupError(f"Set model.output_name to one of the outputs of {file}: {names}.")
+        raise SetupError(
+            f"Set model.output_name to one of the outputs of {file}: {names}. "
+            "For init, that is --output-name."
+        )
     return _PREFIX + str(chosen)
 
 
