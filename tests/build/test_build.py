@@ -78,7 +78,7 @@ def test_half_precision_stages_have_their_own_certificate_and_device(tmp_path, m
     assert accepted.mean() > 0.7
     assert wrong[accepted].mean() <= 0.05
 
-    monkeypatch.setitem(probes._TOLERANCE, "float16", -1)
+    monkeypatch.setattr(probes, "mismatch", lambda *call: "differs" if "float16" in call else None)
     gate = Gate(bundle, "cpu")
     assert (gate.ladder, gate.fault) == (portable, None)
 
