@@ -3,10 +3,21 @@ import sys
 
 import numpy as np
 import pytest
+from onnx import helper
 from PIL import Image
 
-from tests.inputs.samples import COLOUR, GREY, ct_slices, nii, npy, prepared, tiff, zipped
-from tests.support import dicom, encode, write_project
+from tests.inputs.samples import (
+    COLOUR,
+    GREY,
+    HOUNSFIELD,
+    ct_slices,
+    nii,
+    npy,
+    prepared,
+    tiff,
+    zipped,
+)
+from tests.support import dicom, encode, write_model, write_project
 from triagate.cli.inspect import inspect
 from triagate.library import build, predict
 from triagate.spec import read_spec
@@ -62,3 +73,24 @@ def test_predict_takes_a_single_file_of_any_format(tmp_path):
     first, *others = predict(bundle, *(tmp_path / name for name in files))
     for line in others:
         assert line["uncertainty"] == pytest.approx(first["uncertainty"], abs=1e-5)
+
+
+def test_predict_takes_a_volume_as_nifti_a_zip_or_a_folder(tmp_path):
+    volume = '"volume"\nwindow = { low = -1000, high = 1000 }'
+    edits = [('"image"', volume), ("[12, 12]", "[3, 1, 1]"), ("mc_dropout", "softmax")]
+    toml, data = write_project(tmp_path, *edits, count=1)
+    write_model(
+        tmp_path / "bars.onnx", [helper.make_node("Flatten", ["x"], ["y"])], {}, (1, 3, 1, 1)
+    )
+    images = np.random.default_rng(0).integers(-1000, 1000, (300, 3, 1, 1), dtype=np.int16)
+    np.savez(data, images=images, labels=images.argmax(1).ravel())
+    bundle = build(toml, data, tmp_path / "bundle").path
+
+    (tmp_path / "series").mkdir()
+    files = {f"series/{n}": content for n, content in enumerate(ct_slices())}
+    files |= {"a.zip": zipped(ct_slices()), "a.nii.gz": nii(HOUNSFIELD.T, np.diag([-1, -1, 1, 1]))}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    lines = predict(bundle, *(tmp_path / name for name in ("series", "a.zip", "a.nii.gz")))
+    first, *others = (line["prediction"]["probabilities"] for line in lines)
+    assert others == [pytest.approx(first, abs=1e-5)] * 2

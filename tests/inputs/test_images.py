@@ -143,6 +143,13 @@ def test_colour_tiffs_and_arrays_are_their_png_twin():
         tensor(tiff(planes, photometric="minisblack"))
 
 
+def test_a_tiff_whose_page_points_to_itself_is_refused():
+    content = bytearray(tiff(GREY))
+    struct.pack_into("<I", content, 10 + 12 * content[8], 8)
+    with pytest.raises(BadInput, match="damaged"):
+        tensor(bytes(content))
+
+
 def test_full_size_radiographs_agree_with_pillow():
     files = sorted(real_data("xray_full_size").iterdir())
     assert len(files) == 40

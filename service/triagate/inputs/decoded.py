@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from triagate.inputs.scope import Tags
 
 MAX_PIXELS = 2**27  # of one image: about 11,500 x 11,500; a mammogram has a fifth of that
-MAX_PARTS = 20_000  # of one case: frames, or files in a zip
+MAX_PARTS = 20_000  # of one case: frames, pages, or files in a zip
 MAX_DECODED_BYTES = 2**31  # of one case: 4,096 CT slices
 
 

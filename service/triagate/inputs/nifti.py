@@ -116,7 +116,7 @@ def _decode(stream: io.BufferedIOBase) -> Decoded:
         values += np.float32(intercept)
 
     unit = _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
-    affine = np.diag([unit, unit, unit, 1]) @ header.get_best_affine()
+    affine = header.get_best_affine() * np.array([[unit], [unit], [unit], [1]])
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
         raise BadInput("The NIfTI file's affine does not place it in space.")
     decoded = from_numbers(values, stacked=True)

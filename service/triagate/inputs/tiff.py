@@ -2,13 +2,15 @@
 
 import io
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from triagate.arrays import Array
-from triagate.errors import BadInput
+from triagate.errors import BadInput, TooLarge
 from triagate.inputs.decoded import (
+    MAX_PARTS,
     Decoded,
     check_bytes,
     check_size,
@@ -61,7 +63,7 @@ def read(content: bytes, shown: bool) -> Array:
 
 
 def _pages(file: Any, size: int) -> list[Any]:
-    pages = [page for page in file.pages if not page.is_reduced and not page.is_mask]
+    pages = [page for page in _chain(file) if not page.is_reduced and not page.is_mask]
     one = pages[0]
     check_size(one.imagelength * one.imagewidth)
     check_bytes([len(pages), *one.shape], one.dtype.itemsize)
@@ -82,6 +84,18 @@ def _pages(file: Any, size: int) -> list[Any]:
     if file.series[0].size > sum(page.size for page in pages):
         raise ValueError
     return pages
+
+
+def _chain(file: Any) -> Iterator[Any]:
+    """Each page points to the next, and tifffile would follow a loop for ever."""
+    seen: set[int] = set()
+    for page in file.pages:
+        if page.offset in seen:
+            raise ValueError
+        if len(seen) == MAX_PARTS:
+            raise TooLarge(f"The TIFF file has more than {MAX_PARTS:,} pages.")
+        seen.add(page.offset)
+        yield page
 
 
 def _shown(pixels: Array, page: Any) -> Array:
