@@ -2,10 +2,22 @@
 
 from pathlib import Path
 
+from triagate.store.agenda import Agenda, Item
 from triagate.store.base import Change, Record, Store, Write
 from triagate.store.blobs import Blobs
+from triagate.store.follower import Follower
 
-__all__ = ["Blobs", "Change", "Record", "Store", "Write", "open_store"]
+__all__ = [
+    "Agenda",
+    "Blobs",
+    "Change",
+    "Follower",
+    "Item",
+    "Record",
+    "Store",
+    "Write",
+    "open_store",
+]
 
 
 async def open_store(state: Path, redis_url: str | None) -> Store:

@@ -37,6 +37,19 @@ class Change(Struct, array_like=True):
     put: Sequence[Entry] = ()
     events: Sequence[str] = ()
 
+    @classmethod
+    def of(cls, *changes: "Change") -> "Change":
+        """Several changes, to different records, as one."""
+        return cls(
+            [write for change in changes for write in change.writes],
+            [entry for change in changes for entry in change.drop],
+            [entry for change in changes for entry in change.put],
+            [event for change in changes for event in change.events],
+        )
+
+    def __add__(self, other: "Change") -> "Change":
+        return Change.of(self, other)
+
 
 def unavailable() -> Unavailable:
     return Unavailable("The case store is unreachable or full. Try again.", "store_unavailable")
@@ -95,6 +108,10 @@ class Store(ABC):
     @abstractmethod
     async def events(self, after: str | None, limit: int) -> list[tuple[str, str]]:
         """Events in commit order, each with the cursor from which to read on."""
+
+    @abstractmethod
+    async def last_cursor(self) -> str | None:
+        """From which only events yet to come are read."""
 
     @abstractmethod
     async def close(self) -> None: ...

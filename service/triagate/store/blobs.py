@@ -1,4 +1,4 @@
-"""Pixels, kept only for the cases that a person will see."""
+"""Pixels, kept only for the cases that a person will see, and while a case waits to be decided."""
 
 import asyncio
 import os

@@ -132,6 +132,10 @@ class RedisStore(Store):
         entries = await _call(self._client.xrange("triagate:events", start, count=limit))
         return [(cursor, fields["event"]) for cursor, fields in entries]
 
+    async def last_cursor(self) -> str | None:
+        entries = await _call(self._client.xrevrange("triagate:events", count=1))
+        return str(entries[0][0]) if entries else None
+
     async def close(self) -> None:
         await self._client.aclose()
 

@@ -80,6 +80,10 @@ class SqliteStore(Store):
         query = "SELECT CAST(cursor AS TEXT), event FROM events WHERE cursor > ? ORDER BY cursor"
         return await self._select(query + " LIMIT ?", int(after or 0), limit)
 
+    async def last_cursor(self) -> str | None:
+        rows = await self._select("SELECT cursor FROM events ORDER BY cursor DESC LIMIT 1")
+        return str(rows[0][0]) if rows else None
+
     async def close(self) -> None:
         await self._run(self._db.close)
         self._thread.shutdown()

@@ -1,0 +1,72 @@
+"""Following the event log: one replica at a time, from a checkpoint that all can read."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from msgspec import Struct, json
+
+from triagate.cases import Event
+from triagate.store.background import HOLD_SECONDS, POLL_SECONDS, surviving
+from triagate.store.base import Change, Store, Write
+
+FORMAT = 1
+_PAGE = 500
+
+# From a summary so far and some events, each after its cursor: the next summary, and what to write.
+Fold = Callable[[Any, list[tuple[str, Event]]], Awaitable[tuple[Any, Change]]]
+
+
+class Checkpoint(Struct, frozen=True):
+    format: int
+    cursor: str | None
+    summary: Any = None  # the follower's own, as JSON
+    holder: str = ""
+    held_until: float = 0.0
+
+
+class Follower:
+    """A fold's writes are committed with the checkpoint, so each event takes effect once."""
+
+    def __init__(self, store: Store, name: str, fold: Fold) -> None:
+        self._store, self._fold = store, fold
+        self._key = f"follower:{name}"
+        self._identity = secrets.token_hex(8)
+
+    async def skip_history(self) -> None:
+        """On the very first start, begin at the end of the log and not at its beginning."""
+        first = Checkpoint(FORMAT, await self._store.last_cursor())
+        await self._store.commit(self._saving(0, first))
+
+    async def checkpoint(self) -> Checkpoint:
+        return (await self._read())[1]
+
+    async def run(self) -> None:
+        while True:
+            with surviving(self._key):
+                while await self.step() == _PAGE:
+                    pass
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def step(self) -> int:
+        """The number of events taken in: none while another replica holds the lease."""
+        version, last = await self._read()
+        if last.holder != self._identity and time.time() < last.held_until:
+            return 0
+        if not (page := await self._store.events(last.cursor, _PAGE)):
+            return 0
+        events = [(cursor, json.decode(event)) for cursor, event in page]
+        summary, change = await self._fold(last.summary, events)
+        until = time.time() + HOLD_SECONDS
+        reached = Checkpoint(FORMAT, page[-1][0], summary, self._identity, until)
+        return len(page) if await self._store.commit(self._saving(version, reached) + change) else 0
+
+    async def _read(self) -> tuple[int, Checkpoint]:
+        if record := await self._store.get(self._key):
+            return record.version, json.decode(record.value, type=Checkpoint)
+        return 0, Checkpoint(FORMAT, None)
+
+    def _saving(self, version: int, checkpoint: Checkpoint) -> Change:
+        return Change([Write(self._key, version, json.encode(checkpoint).decode())])

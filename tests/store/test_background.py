@@ -1,0 +1,94 @@
+"""Followers and agendas, on every store."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import pytest
+
+from triagate.store import Agenda, Change, Follower, Write, agenda, follower, open_store
+from triagate.store.background import running, surviving
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+async def store(store_options, tmp_path):
+    opened = await open_store(tmp_path, store_options[1] if store_options else None)
+    yield opened
+    await opened.close()
+
+
+async def add_up(total, events):
+    writes = [Write(f"saw:{cursor}", 0, "") for cursor, _ in events]
+    return (total or 0) + sum(event["n"] for _, event in events), Change(writes)
+
+
+def numbered(*numbers):
+    return Change([], events=[f'{{"n": {n}}}' for n in numbers])
+
+
+async def test_racing_followers_take_each_event_once(store, monkeypatch):
+    monkeypatch.setattr(follower, "HOLD_SECONDS", 0)  # so that the lease protects nothing
+    await store.commit(numbered(*range(1200)))
+    followers = [Follower(store, "sum", add_up) for _ in range(4)]
+    taken = 0
+    while step := sum(await asyncio.gather(*(each.step() for each in followers))):
+        taken += step
+    assert (taken, (await followers[0].checkpoint()).summary) == (1200, sum(range(1200)))
+
+
+async def test_a_new_follower_can_skip_history_once_and_holds_its_lease(store, monkeypatch):
+    monkeypatch.setattr(follower, "HOLD_SECONDS", 600)
+    first, second = Follower(store, "sum", add_up), Follower(store, "sum", add_up)
+    await store.commit(numbered(100))
+    await first.skip_history()
+    await store.commit(numbered(1))
+    await second.skip_history()
+    assert await first.step() == 1
+    await store.commit(numbered(2))
+    assert (await second.step(), await first.step()) == (0, 1)
+    assert (await second.checkpoint()).summary == 3
+
+
+async def test_work_waits_until_due_and_comes_again_after_a_fault(store, monkeypatch):
+    monkeypatch.setattr(agenda, "HOLD_SECONDS", 0.3)
+    work, tries, finished = Agenda(store, "work", str), [], asyncio.Event()
+    now = time.time()
+    await store.commit(
+        Change.of(
+            work.plan("a", 0, "due", now),
+            work.plan("b", 0, "later", now + 600),
+            work.plan("c", 0, "kept", None),
+        )
+    )
+
+    async def do(item):
+        tries.append(item.value)
+        if len(tries) == 1:
+            raise RuntimeError
+        await store.commit(work.strike(item.id, item.version))
+        finished.set()
+
+    async with running(work.work(do, 2)), asyncio.timeout(60):
+        await finished.wait()
+    assert set(tries) == {"due"}
+    assert (await work.size(), await work.find("a")) == (1, None)
+
+
+async def test_a_loop_stops_even_if_a_library_swallows_its_cancellation():
+    async def loop():
+        for _ in range(2):
+            with surviving("test"), suppress(asyncio.CancelledError):
+                rounds.append(True)
+                await asyncio.sleep(2)
+
+    rounds = []
+    async with running(loop()):
+        await asyncio.sleep(0)
+    assert len(rounds) == 1
