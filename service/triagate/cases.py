@@ -2,9 +2,12 @@
 
 accepted                          answered by the model, and not audited
 queued -> claimed -> reviewed     deferred, or accepted and drawn for audit
+
+An asynchronous case is first a submission, which is pending until it becomes a case or has failed.
 """
 
 import hmac
+from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -89,6 +92,14 @@ class Case(Struct, frozen=True, kw_only=True):
         """The reply to its caller."""
         return {"case_id": self.id, **self.result.answer(f"/cases/{self.id}/files/")}
 
+    def verdict_view(self) -> dict[str, Any] | None:
+        if (verdict := self.verdict) is None:
+            return None
+        view = {**verdict.answer, "reviewer": verdict.reviewer, "at": moment(verdict.at)}
+        if "mask" in view:
+            view["mask"] = f"/cases/{self.id}/files/{view['mask']}"
+        return view
+
     @property
     def needs_reader(self) -> bool:
         return self.verdict is None and (self.audit or self.result.decision == "review")
@@ -97,6 +108,28 @@ class Case(Struct, frozen=True, kw_only=True):
         if not self.needs_reader:
             return "reviewed" if self.verdict else "accepted"
         return "claimed" if self.lease and now < self.lease.expires_at else "queued"
+
+
+class Failure(Struct, frozen=True):
+    code: str
+    detail: str
+    at: float
+
+
+class Submission(Struct, frozen=True):
+    id: str  # of the case that it will become
+    caller: str
+    model: str
+    at: float
+    digest: str = ""
+    blob: str | None = None  # the input as it came; None while a series is still arriving
+    failure: Failure | None = None
+
+    def answer(self) -> dict[str, Any]:
+        answer = {"case_id": self.id, "model": {"name": self.model}, "state": "pending"}
+        if failure := self.failure:
+            answer |= {"state": "failed", "error": {"code": failure.code, "detail": failure.detail}}
+        return answer
 
 
 class Entry(NamedTuple):
@@ -131,6 +164,19 @@ def opened(case: Case) -> Event:
     )
 
 
+def failed(submission: Submission) -> Event:
+    assert submission.failure
+    return {
+        "format": FORMAT,
+        "type": "case.failed",
+        "at": submission.failure.at,
+        "actor": submission.caller,
+        "case_id": submission.id,
+        "model": {"name": submission.model},
+        "code": submission.failure.code,
+    }
+
+
 def claim(case: Case, lease: Lease, now: float) -> Step:
     if case.state(now) != "queued":
         raise Conflict("This case is not waiting for a reader.", "not_queued")
@@ -154,6 +200,10 @@ def settle(case: Case, token: str, verdict: Verdict) -> Step | None:
         raise Conflict("This lease has expired or is not yours. Claim again.", "lease_lost")
     event = _event("case.reviewed", case, verdict.at, verdict.reviewer, verdict=verdict.answer)
     return replace(case, verdict=verdict), event
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
 
 
 def _event(kind: str, case: Case, at: float, actor: str, **facts: Any) -> Event:

@@ -5,16 +5,31 @@ import pytest
 from loadtests.servers import Triagate
 from tests.support import clear_case, encode, strange_case
 
+ANYONE = {"predict", "review", "monitor"}
 ROLES = {
     "POST /predict": {"predict"},
+    "POST /predict/batch": {"predict"},
+    "POST /dicomweb/studies": {"predict"},
+    "POST /dicomweb/studies/{study}": {"predict"},
+    "POST /v2/models/{name}/infer": {"predict"},
+    "POST /v2/models/{name}/versions/{version}/infer": {"predict"},
+    "GET /v2": ANYONE,
+    "GET /v2/health/live": ANYONE,
+    "GET /v2/health/ready": ANYONE,
+    "GET /v2/models/{name}": ANYONE,
+    "GET /v2/models/{name}/ready": ANYONE,
+    "GET /v2/models/{name}/versions/{version}": ANYONE,
+    "GET /v2/models/{name}/versions/{version}/ready": ANYONE,
+    "GET /cases/{case_id}/fhir": {"predict"},
     "GET /cases/{case_id}": {"predict", "review"},
     "GET /cases/{case_id}/input": {"predict", "review"},
+    "GET /cases/{case_id}/files/{name}": {"predict", "review"},
     "POST /reviews/claim": {"review"},
     "POST /reviews/{case_id}/verdict": {"review"},
     "GET /keys": set(),
     "POST /keys": set(),
     "DELETE /keys/{name}": set(),
-    "GET /models": {"predict", "review", "monitor"},
+    "GET /models": ANYONE,
     "GET /metrics": {"monitor"},
 }
 

@@ -9,10 +9,12 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
-from triagate.api import keys, predict, reviews, status
+from triagate.api import batch, cases, dicomweb, fhir, inference, keys, predict, reviews, status
 from triagate.api.problems import problem
+from triagate.api.uploads import Allowance
 from triagate.auth import Caller
 from triagate.errors import Unauthenticated
+from triagate.hospital.receiver import Receiver
 from triagate.serving.service import Service
 
 _PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json"}
@@ -21,10 +23,13 @@ _MAX_JSON_BYTES = 2**16
 
 
 class App:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, receiver: Receiver) -> None:
         self._service = service
-        self._predict = predict.Predict(service)
+        allowance = Allowance(service.settings.max_upload_mib)
+        self._predict = predict.Predict(service, allowance)
         self._routes = _routes(service)
+        self._routes.state.allowance = allowance
+        self._routes.state.receiver = receiver
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, path, sent = time.perf_counter(), scope["path"], 0
@@ -47,7 +52,7 @@ class App:
                 await self._routes(scope, receive, send_noting_status)
         except Exception as error:
             if not sent:
-                await problem(error)(scope, receive, send_noting_status)
+                await problem(error, path)(scope, receive, send_noting_status)
         route = path if path == "/predict" else getattr(scope.get("route"), "path", "other")
         self._service.metrics.request(route, sent, time.perf_counter() - began)
 
@@ -59,8 +64,8 @@ class App:
 
 
 def _routes(service: Service) -> FastAPI:
-    async def handle(_: Request, error: Exception) -> Response:
-        return problem(error)
+    async def handle(request: Request, error: Exception) -> Response:
+        return problem(error, request.scope["path"])
 
     app: FastAPI = FastAPIOffline(
         title="Triagate",
@@ -75,7 +80,7 @@ def _routes(service: Service) -> FastAPI:
         ),
     )
     app.state.service = service
-    for module in (reviews, keys, status):
+    for module in (batch, cases, reviews, fhir, inference, dicomweb, keys, status):
         app.include_router(module.router)
     describe = app.openapi
 

@@ -1,14 +1,17 @@
 """What every FastAPI route needs."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
 from fastapi.security import HTTPBearer
 from msgspec import json
 
+from triagate.api.uploads import Upload
 from triagate.auth import Caller, Role
 from triagate.serving.service import Service
+
+UNLIMITED = 2**62  # as FastAPI's limit on a route whose Upload has its own
 
 _bearer = HTTPBearer(auto_error=False)  # for the API docs; the front door has checked the key
 
@@ -16,6 +19,11 @@ _bearer = HTTPBearer(auto_error=False)  # for the API docs; the front door has c
 async def _service(request: Request) -> Service:
     service: Service = request.app.state.service
     return service
+
+
+async def _upload(request: Request) -> AsyncIterator[Upload]:
+    with request.app.state.allowance.upload() as upload:
+        yield upload
 
 
 def _having(*roles: Role) -> Callable[..., Awaitable[Caller]]:
@@ -28,12 +36,14 @@ def _having(*roles: Role) -> Callable[..., Awaitable[Caller]]:
 
 
 Running = Annotated[Service, Depends(_service)]
+Uploading = Annotated[Upload, Depends(_upload)]
 Anyone = Annotated[Caller, Depends(_having("predict", "review", "monitor"))]
 Party = Annotated[Caller, Depends(_having("predict", "review"))]
+Predictor = Annotated[Caller, Depends(_having("predict"))]
 Reviewer = Annotated[Caller, Depends(_having("review"))]
 Monitor = Annotated[Caller, Depends(_having("monitor"))]
 Admin = Annotated[Caller, Depends(_having("admin"))]
 
 
-def reply(content: object) -> Response:
-    return Response(json.encode(content), media_type="application/json")
+def reply(content: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(json.encode(content), status, headers, "application/json")

@@ -1,14 +1,19 @@
 """POST /predict. It is plain ASGI, since FastAPI's routing would cost more than a small model."""
 
+import asyncio
 from typing import Any
 from urllib.parse import parse_qs
 
 from msgspec import json
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from triagate.api.uploads import Allowance
+from triagate.api.common import reply
+from triagate.api.uploads import Allowance, Headers
 from triagate.auth import Caller
 from triagate.errors import BadRequest
+from triagate.inputs.dicom.file import recognises
+from triagate.serving.archive import zip_series
 from triagate.serving.service import Service
 
 _MAX_KEY_LENGTH = 255
@@ -21,6 +26,7 @@ OPENAPI: dict[str, Any] = {
     "parameters": [
         {"name": "model", "in": "query", "schema": {"type": "string"}},
         {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}},
+        {"name": "Prefer", "in": "header", "schema": {"type": "string", "enum": ["respond-async"]}},
     ],
     "requestBody": {
         "required": True,
@@ -30,38 +36,66 @@ OPENAPI: dict[str, Any] = {
             "application/json": {"schema": {"type": "object"}},
         },
     },
-    "responses": {"200": {"description": "The decision, the prediction and its uncertainty"}},
+    "responses": {
+        "200": {"description": "The decision, the prediction and its uncertainty"},
+        "202": {"description": "With respond-async: the input is stored. Poll its Location"},
+    },
 }
 
 
 class Predict:
-    def __init__(self, service: Service) -> None:
-        self._intake = service.intake
-        self._allowance = Allowance(service.settings.max_upload_mib)
+    def __init__(self, service: Service, allowance: Allowance) -> None:
+        self._intake, self._backlog, self._allowance = service.intake, service.backlog, allowance
 
     async def __call__(
-        self,
-        caller: Caller,
-        headers: dict[bytes, bytes],
-        scope: Scope,
-        receive: Receive,
-        send: Send,
+        self, caller: Caller, headers: Headers, scope: Scope, receive: Receive, send: Send
     ) -> None:
         caller.require("predict")
         query = scope["query_string"]
         models = parse_qs(query.decode("latin-1")).get("model") if query else None
         bundle = self._intake.choose(models[-1] if models else None)
-        key = headers.get(b"idempotency-key")
-        if key is not None and not 0 < len(key) <= _MAX_KEY_LENGTH:
-            raise BadRequest(f"An Idempotency-Key has 1 to {_MAX_KEY_LENGTH} characters.")
+        key = idempotency_key(headers)
 
         with self._allowance.upload() as upload:
-            content = await upload.read(receive, headers)
-            case = await self._intake.submit(
-                caller.name, bundle, content, key.decode("latin-1") if key else None
-            )
+            files = await upload.read(receive, headers)
+            content = files[0] if len(files) == 1 else await _series(files)
+            del files
+            if b"prefer" in headers and _prefers_async(scope):
+                case_id = await self._backlog.submit(caller.name, bundle, content, key)
+                await _accepted(case_id)(scope, receive, send)
+                return
+            case = await self._intake.submit(caller.name, bundle, content, key)
 
         body = json.encode(case.answer())
-        reply = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-        await send({"type": "http.response.start", "status": 200, "headers": reply})
+        fields = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": 200, "headers": fields})
         await send({"type": "http.response.body", "body": body})
+
+
+def idempotency_key(headers: Headers) -> str | None:
+    if (key := headers.get(b"idempotency-key")) is None:
+        return None
+    if not 0 < len(key) <= _MAX_KEY_LENGTH:
+        raise BadRequest(f"An Idempotency-Key has 1 to {_MAX_KEY_LENGTH} characters.")
+    return key.decode("latin-1")
+
+
+async def _series(files: list[bytes]) -> bytes:
+    if not all(map(recognises, files)):
+        raise BadRequest(
+            f"This body has {len(files)} files. Send one, or the DICOM files of one series. "
+            "Several cases go to /predict/batch.",
+            "bad_multipart",
+        )
+    return await asyncio.to_thread(zip_series, files)
+
+
+def _prefers_async(scope: Scope) -> bool:
+    """RFC 7240: a list of preferences, in one header or several."""
+    wishes = b",".join(value for name, value in scope["headers"] if name == b"prefer").lower()
+    return any(wish.split(b";")[0].strip() == b"respond-async" for wish in wishes.split(b","))
+
+
+def _accepted(case_id: str) -> Response:
+    headers = {"Location": f"/cases/{case_id}", "Preference-Applied": "respond-async"}
+    return reply({"case_id": case_id}, 202, headers)

@@ -1,8 +1,7 @@
 """Errors as RFC 9457 problem documents."""
 
-import logging
-import traceback
 from http import HTTPStatus
+from typing import Any
 
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
@@ -10,8 +9,7 @@ from starlette.responses import JSONResponse
 
 from triagate.errors import BadRequest, TriagateError
 from triagate.spec import describe_errors
-
-log = logging.getLogger(__name__)
+from triagate.store.background import log_unexpected
 
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -20,17 +18,24 @@ _HEADERS = {
 }
 
 
-def problem(error: Exception) -> JSONResponse:
+def problem(error: Exception, path: str) -> JSONResponse:
+    document = describe(error)
+    if path.startswith("/v2"):
+        document["error"] = document["detail"]  # where Open Inference Protocol clients look
+    status = document["status"]
+    headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(status)
+    return JSONResponse(document, status, headers, "application/problem+json")
+
+
+def describe(error: Exception) -> dict[str, Any]:
     known = _translate(error)
-    document = {
+    return {
         "type": "about:blank",
         "title": HTTPStatus(known.status).phrase,
         "status": known.status,
         "code": known.code,
         "detail": str(known),
     }
-    headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(known.status)
-    return JSONResponse(document, known.status, headers, "application/problem+json")
 
 
 def _translate(error: Exception) -> TriagateError:
@@ -42,7 +47,5 @@ def _translate(error: Exception) -> TriagateError:
         status = HTTPStatus(error.status_code)
         code = "too_large" if status == 413 else status.name.lower()
         return TriagateError(f"{status.phrase}.", code, status.value)
-    # Where it happened, without the error's text, which may quote a case.
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    log.error("Unexpected %s\n%s", type(error).__name__, frames)
+    log_unexpected(error)
     return TriagateError("The service failed unexpectedly. See its log.")

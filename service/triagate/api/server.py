@@ -11,6 +11,7 @@ import uvloop
 
 from triagate.api.app import App
 from triagate.errors import SetupError
+from triagate.hospital.receiver import open_receiver
 from triagate.serving.service import Service, open_service
 from triagate.serving.settings import Settings
 
@@ -22,14 +23,14 @@ def serve(settings: Settings, alongside: Alongside | None = None) -> None:
 
     `alongside` is started with the service and its URL, in place of the start-up message.
     """
-    uvloop.run(_serve(settings, alongside or _announce))
+    uvloop.run(_serve(settings, alongside))
 
 
-async def _serve(settings: Settings, alongside: Alongside) -> None:
+async def _serve(settings: Settings, alongside: Alongside | None) -> None:
     with _bind(settings.host, settings.port) as listener:
-        async with open_service(settings) as service:
+        async with open_service(settings) as service, open_receiver(service) as receiver:
             config = uvicorn.Config(
-                App(service),
+                App(service, receiver),
                 interface="asgi3",
                 http="httptools",
                 ws="none",
@@ -49,9 +50,14 @@ async def _serve(settings: Settings, alongside: Alongside) -> None:
             gc.freeze()
             listener.listen()
             host = f"[{settings.host}]" if ":" in settings.host else settings.host
+            url = f"http://{host}:{listener.getsockname()[1]}"
+            if alongside is None:
+                await _announce(service, url)  # first, so that whoever finds it ready has the key
+                await server.serve([listener])
+                return
             serving = asyncio.create_task(server.serve([listener]))
             try:
-                await alongside(service, f"http://{host}:{listener.getsockname()[1]}")
+                await alongside(service, url)
             except BaseException:
                 server.should_exit = True
                 raise
@@ -74,10 +80,15 @@ async def _announce(service: Service, url: str) -> None:
     lines = []
     for name, bundle in service.bundles.items():
         loaded = service.pool.models[name]
-        standing = f"REVIEWS EVERY CASE, because {loaded.fault}" if loaded.fault else "certified"
+        standing = "certified"
+        if reason := service.not_certified_because(name):
+            effect = "REVIEWS EVERY CASE" if loaded.fault else "NOT CERTIFIED"
+            standing = f"{effect}, because {reason}"
         lines.append(f"{name} {bundle.version} on {loaded.device}: {standing}")
     if key := await service.keys.first_admin_key():
         lines.append(f"Admin key, shown only this once: {key}")
+    if (dicom := service.site.dicom).port:
+        lines.append(f"Taking DICOM as {dicom.ae_title} on {dicom.host}:{dicom.port}")
     store = "Redis" if service.settings.redis_url else "SQLite"
     lines.append(f"Serving on {url} with {service.pool.size} workers and cases in {store}")
     print("\n".join(lines), flush=True)

@@ -38,8 +38,8 @@ async def models(_: Anyone, service: Running) -> Response:
                 "name": name,
                 "version": bundle.version,
                 "device": loaded.device,
-                "certified": not loaded.fault,
-                "not_certified_because": loaded.fault,
+                "certified": not service.not_certified_because(name),
+                "not_certified_because": service.not_certified_because(name),
                 "certificate": bundle.manifest.certificate.model_dump(),
                 **spec.model_dump(include={"task", "classes", "input", "uncertainty", "policy"}),
             }
@@ -50,8 +50,16 @@ async def models(_: Anyone, service: Running) -> Response:
 @router.get("/metrics")
 async def metrics(_: Monitor, service: Running) -> Response:
     """Prometheus text format."""
+    counts = {
+        service.metrics.queue_depth: service.queue.depth,
+        service.metrics.pending: service.ledger.submissions.size,
+    }
+    for outbox in service.outboxes:
+        counts[service.metrics.owed.labels(outbox.agenda.name)] = outbox.agenda.size
     try:
-        service.metrics.queue_depth.set(await service.queue.depth())
+        for gauge, count in counts.items():
+            gauge.set(await count())
     except Unavailable:
-        service.metrics.queue_depth.set(math.nan)
+        for gauge in counts:
+            gauge.set(math.nan)
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,5 +1,6 @@
 """Reading an upload into memory, within limits, and never onto disk."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,10 +9,13 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.types import Receive
 
-from triagate.errors import BadRequest, Overloaded, TooLarge
+from triagate.errors import BadRequest, Overloaded, TooLarge, UnknownFormat
 
-_MAX_PARTS = 64
+Headers = dict[bytes, bytes]
+
+MAX_PARTS = 20_000  # a long series has a few thousand slices
 _UPLOADS_IN_MEMORY = 4  # times the limit on one
+_INFLATE_STEP = 2**20
 
 
 class Allowance:
@@ -39,56 +43,101 @@ class Allowance:
         self._free -= size
 
 
+def is_multipart(headers: Headers) -> bool:
+    return headers.get(b"content-type", b"")[:10].lower() == b"multipart/"
+
+
 class Upload:
     def __init__(self, allowance: Allowance) -> None:
         self._allowance = allowance
         self.size = 0
 
-    async def read(self, receive: Receive, headers: dict[bytes, bytes]) -> bytes:
-        """The raw body or, of a multipart one, its file."""
+    async def read(self, receive: Receive, headers: Headers) -> list[bytes]:
+        """The raw body or, of a multipart one, each file."""
         self._allowance.check(int(headers.get(b"content-length", 0)))
-        chunks, more = [], True
+        parts = _Parts(headers[b"content-type"]) if is_multipart(headers) else None
+        chunks: list[bytes] = []
+        keep = parts.write if parts else chunks.append
+        more = True
         while more:
             message = await receive()
             if message["type"] == "http.disconnect":
                 raise BadRequest("The upload was cut short.", "incomplete_upload")
             chunk, more = message["body"], message["more_body"]
-            self._allowance.take(len(chunk))
-            self.size += len(chunk)
-            self._allowance.check(self.size)
-            chunks.append(chunk)
-        content_type = headers.get(b"content-type", b"")
-        if content_type[:10].lower() == b"multipart/":
-            return _only_file(chunks, content_type)
+            self._count(chunk)
+            keep(chunk)
+        return parts.files() if parts else [b"".join(chunks)]
+
+    def inflate(self, body: bytes, encoding: bytes) -> bytes:
+        """Undo a Content-Encoding. What comes out counts against the same limit."""
+        if encoding.lower() not in (b"gzip", b"deflate"):
+            raise UnknownFormat("Content-Encoding may be gzip or deflate.")
+        inflater, chunks = zlib.decompressobj(zlib.MAX_WBITS | 32), []
+        try:
+            for start in range(0, len(body), _INFLATE_STEP):
+                rest = body[start : start + _INFLATE_STEP]
+                while chunk := inflater.decompress(rest, _INFLATE_STEP):
+                    self._count(chunk)
+                    chunks.append(chunk)
+                    rest = inflater.unconsumed_tail
+        except zlib.error:
+            raise BadRequest("The compressed body is damaged.") from None
+        if not inflater.eof:
+            raise BadRequest("The compressed body is cut short.", "incomplete_upload")
         return b"".join(chunks)
 
+    def _count(self, chunk: bytes) -> None:
+        self._allowance.take(len(chunk))
+        self.size += len(chunk)
+        self._allowance.check(self.size)
 
-def _only_file(chunks: list[bytes], content_type: bytes) -> bytes:
-    parts: list[tuple[bytearray, list[bytes]]] = []
-    ended = []
 
-    def begin() -> None:
-        if len(parts) == _MAX_PARTS:
-            raise TooLarge(f"A multipart body may have {_MAX_PARTS} parts at most.")
-        parts.append((bytearray(), []))
+class _Parts:
+    """A multipart body, split as it arrives so that it is in memory once."""
 
-    try:
-        parser = MultipartParser(
-            parse_options_header(content_type)[1][b"boundary"],
-            {
-                "on_part_begin": begin,
-                "on_header_value": lambda data, start, end: parts[-1][0].extend(data[start:end]),
-                "on_part_data": lambda data, start, end: parts[-1][1].append(data[start:end]),
-                "on_end": lambda: ended.append(True),
-            },
-        )
-        for chunk in chunks:
-            parser.write(chunk)
-    except (KeyError, FormParserError):
-        ended.clear()
-    if not ended:
-        raise BadRequest("The multipart body is malformed or cut short.", "bad_multipart")
-    files = [part for part in parts if b"filename" in part[0]] or parts
-    if len(files) != 1:
-        raise BadRequest(f"Send one file per case. This body has {len(files)}.", "bad_multipart")
-    return b"".join(files[0][1])
+    def __init__(self, content_type: bytes) -> None:
+        self._parts: list[tuple[bool, bytes]] = []
+        self._header = bytearray()
+        self._data: list[bytes] = []
+        self._ended = False
+        try:
+            self._parser = MultipartParser(
+                parse_options_header(content_type)[1][b"boundary"],
+                {
+                    "on_header_value": lambda data, start, end: self._header.extend(
+                        data[start:end]
+                    ),
+                    "on_part_data": lambda data, start, end: self._data.append(data[start:end]),
+                    "on_part_end": self._end_part,
+                    "on_end": self._end,
+                },
+            )
+        except (KeyError, FormParserError):
+            raise _malformed() from None
+
+    def write(self, chunk: bytes) -> None:
+        try:
+            self._parser.write(chunk)
+        except FormParserError:
+            raise _malformed() from None
+
+    def files(self) -> list[bytes]:
+        """Form fields beside the files are left out."""
+        if not self._ended or not self._parts:
+            raise _malformed()
+        files = [content for named, content in self._parts if named]
+        return files or [content for _, content in self._parts]
+
+    def _end_part(self) -> None:
+        if len(self._parts) == MAX_PARTS:
+            raise TooLarge(f"A multipart body may have {MAX_PARTS:,} parts at most.")
+        self._parts.append((b"filename" in self._header, b"".join(self._data)))
+        self._header.clear()
+        self._data.clear()
+
+    def _end(self) -> None:
+        self._ended = True
+
+
+def _malformed() -> BadRequest:
+    return BadRequest("The multipart body is malformed, empty or cut short.", "bad_multipart")

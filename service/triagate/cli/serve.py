@@ -31,12 +31,24 @@ def serve(
     max_upload_mib: Annotated[
         int, _option("MAX_UPLOAD_MIB", "Larger uploads get 413.", min=1)
     ] = Settings.max_upload_mib,
+    site: Annotated[
+        Path | None, _option("SITE", "A TOML file of webhooks, DICOM callers, routes and the PACS.")
+    ] = None,
 ) -> None:
     """Serve bundles over HTTP. The admin key is TRIAGATE_ADMIN_KEY, or is made on first start."""
     from triagate.api.server import serve
 
     serve(
         Settings(
-            bundles, host, port, state, redis_url, device, workers, lease_seconds, max_upload_mib
+            bundles,
+            host,
+            port,
+            state,
+            redis_url,
+            device,
+            workers,
+            lease_seconds,
+            max_upload_mib,
+            site,
         )
     )

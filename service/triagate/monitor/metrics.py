@@ -37,9 +37,12 @@ class Metrics:
             histogram("uncertainty", "Uncertainty by kind", _UNCERTAINTY, "model", "kind").labels
         )
         self._model = gauge("model_info", "A served model", "model", "version", "device")
-        self._certified = gauge("certified", "0 if the model reviews every case", "model")
+        self._certified = gauge("certified", "1 if accepted answers have an error bound", "model")
         self.queue_depth = gauge("review_queue_depth", "Cases in the store that await a verdict")
         self.backlog = gauge("inference_backlog", "Cases that await a worker")
+        self.pending = gauge("pending_cases", "Asynchronous cases that are not decided yet")
+        self.owed = gauge("pending_deliveries", "Results not yet taken", "destination")
+        self.instances = counter("dicom_instances", "Received DICOM instances", "outcome")
         self.workers = gauge("workers_ready", "Worker processes that are up")
 
     def serving(self, name: str, version: str, device: str, certified: bool) -> None:

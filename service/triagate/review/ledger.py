@@ -10,10 +10,10 @@ from typing import Self
 from msgspec.structs import replace
 
 from triagate import cases
-from triagate.cases import Case, ModelId, Step
+from triagate.cases import Case, ModelId, Step, Submission
 from triagate.errors import NotFound, SetupError
 from triagate.spec import Spec
-from triagate.store import Blobs, Change, Store, Write
+from triagate.store import Agenda, Blobs, Change, Store, Write
 
 FORMAT = 1
 # A file this small is stored with its case: a blob would cost two more disk syncs.
@@ -23,7 +23,8 @@ _SMALL_FILE = 2**13
 class Ledger:
     def __init__(self, store: Store, blobs: Blobs, salt: bytes) -> None:
         self.store = store
-        self._blobs = blobs
+        self.blobs = blobs
+        self.submissions = Agenda(store, "submissions", Submission)
         self._salt = salt
         self._specs: dict[ModelId, Spec] = {}
 
@@ -44,15 +45,20 @@ class Ledger:
         # Salted, since a key may well be an accession number.
         return hmac.digest(self._salt, f"{caller}\n{idempotency_key}".encode(), "sha256")[:16].hex()
 
-    async def add(self, case: Case, files: Mapping[str, bytes]) -> Case | None:
+    async def add(
+        self, case: Case, files: Mapping[str, bytes], submitted_at: float | None = None
+    ) -> Case | None:
         """Store a new case with its files. None if a case with this id exists."""
-        return await self._save(case, cases.opened(case), files, None, 0)
+        event = cases.opened(case)
+        if submitted_at is not None:
+            event["submitted_at"] = submitted_at
+        return await self._save(case, event, files, None, 0)
 
     async def file(self, case: Case, name: str) -> bytes:
         if name not in case.files:
             raise NotFound("This case has no such file.", "unknown_file")
         if blob := case.files[name]:
-            return await self._blobs.get(blob)
+            return await self.blobs.get(blob)
         record = await self.store.get(f"file:{case.id}:{name}")
         assert record, "it was stored in one change with its case"
         return b64decode(record.value)
@@ -105,7 +111,7 @@ class Ledger:
         for name, content in files.items():
             if len(content) > _SMALL_FILE:
                 # Before the case, so that no stored case is ever without its files.
-                blobs[name] = await self._blobs.put(content)
+                blobs[name] = await self.blobs.put(content)
             else:
                 writes.append(Write(f"file:{case.id}:{name}", 0, b64encode(content).decode()))
         if files:
@@ -119,7 +125,7 @@ class Ledger:
         if await self.store.commit(change):
             return case
         for blob in blobs.values():
-            await self._blobs.delete(blob)
+            await self.blobs.delete(blob)
         return None
 
 

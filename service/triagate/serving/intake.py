@@ -39,12 +39,25 @@ class Intake:
     ) -> Case:
         """Returns only once the case is on disk, and in the queue if a person must see it."""
         ledger = self._ledger
-        case_id = ledger.case_id(caller, idempotency_key)
-        small = len(content) < _HASH_INLINE
-        digest = _digest(content) if small else await asyncio.to_thread(_digest, content)
-        if idempotency_key and (earlier := await ledger.find(case_id)):
-            return _repeated(earlier, bundle, digest)
+        case_id, digest = ledger.case_id(caller, idempotency_key), await digest_of(content)
+        if idempotency_key:
+            if earlier := await ledger.find(case_id):
+                check_repeat(earlier.digest, earlier.result.model.name, digest, bundle.name)
+                return earlier
+            if (pending := await ledger.submissions.find(case_id)) and pending.value.blob:
+                check_repeat(pending.value.digest, pending.value.model, digest, bundle.name)
+        return await self.decide(case_id, caller, bundle, content, digest)
 
+    async def decide(
+        self,
+        case_id: str,
+        caller: str,
+        bundle: Bundle,
+        content: bytes,
+        digest: str,
+        submitted_at: float | None = None,
+    ) -> Case:
+        """`submitted_at` marks an asynchronous case, whose caller is still to be told."""
         audit_rate = bundle.manifest.spec.policy.audit_rate
         audit = _random.random() < audit_rate
         done = await self._pool.submit(Job(bundle.name, content, audit))
@@ -57,19 +70,22 @@ class Intake:
             audit=audit,
             audit_rate=audit_rate,
         )
-        if stored := await ledger.add(case, done.files):
+        if stored := await self._ledger.add(case, done.files, submitted_at):
             self._metrics.case(case.result)
             return stored
-        return _repeated(await ledger.get(case_id), bundle, digest)
+        earlier = await self._ledger.get(case_id)
+        check_repeat(earlier.digest, earlier.result.model.name, digest, bundle.name)
+        return earlier
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+async def digest_of(content: bytes) -> str:
+    if len(content) < _HASH_INLINE:
+        return hashlib.sha256(content).hexdigest()
+    return (await asyncio.to_thread(hashlib.sha256, content)).hexdigest()
 
 
-def _repeated(earlier: Case, bundle: Bundle, digest: str) -> Case:
-    if (earlier.digest, earlier.result.model.name) != (digest, bundle.name):
+def check_repeat(earlier_digest: str, earlier_model: str, digest: str, model: str) -> None:
+    if (earlier_digest, earlier_model) != (digest, model):
         raise BadRequest(
             "This Idempotency-Key was used with another input or model.", "idempotency_key_reused"
         )
-    return earlier

@@ -19,6 +19,7 @@ class Settings:
     workers: int | None = None
     lease_seconds: float = 900
     max_upload_mib: int = 512
+    site: Path | None = None
     # Not a command-line option, which any user of the machine could read.
     admin_key: str | None = field(
         default_factory=lambda: os.environ.get("TRIAGATE_ADMIN_KEY", "").strip(), repr=False

@@ -1,0 +1,75 @@
+"""Several cases in one request, each with a result or an error of its own."""
+
+import asyncio
+from collections.abc import Sequence
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+
+from triagate.api.common import UNLIMITED, Predictor, Running, Uploading, reply
+from triagate.api.predict import idempotency_key
+from triagate.api.problems import describe
+from triagate.api.uploads import Headers, is_multipart
+from triagate.bundle import Bundle
+from triagate.cases import Case
+from triagate.errors import BadRequest, TooLarge, TriagateError
+from triagate.serving.service import Service
+
+router = APIRouter(max_body_size=UNLIMITED)
+
+MAX_ITEMS = 1000
+_FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
+_BODY = {
+    "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILES}}},
+    "application/json": {"schema": {"type": "object", "properties": {"inputs": {"type": "array"}}}},
+}
+
+
+class _Items(msgspec.Struct):
+    inputs: list[msgspec.Raw]
+
+
+@router.post("/predict/batch", openapi_extra={"requestBody": {"required": True, "content": _BODY}})
+async def predict_batch(
+    request: Request,
+    caller: Predictor,
+    service: Running,
+    upload: Uploading,
+    model: str | None = None,
+) -> Response:
+    """Each file, or each item of `inputs`, is a case. `results` has them in the same order."""
+    bundle, headers = service.intake.choose(model), dict(request.scope["headers"])
+    contents = await upload.read(request.receive, headers)
+    if not is_multipart(headers):
+        try:
+            items = msgspec.json.decode(contents[0].removeprefix(b"\xef\xbb\xbf"), type=_Items)
+        except (msgspec.DecodeError, RecursionError):
+            raise BadRequest('A batch is multipart files, or JSON as {"inputs": [...]}.') from None
+        contents = [bytes(item) for item in items.inputs]
+    outcomes = await submit_all(service, caller.name, bundle, contents, headers)
+    results = [
+        outcome.answer() if isinstance(outcome, Case) else {"error": describe(outcome)}
+        for outcome in outcomes
+    ]
+    return reply({"results": results})
+
+
+def check_count(cases: int) -> None:
+    if cases > MAX_ITEMS:
+        raise TooLarge(f"A request may hold {MAX_ITEMS:,} cases at most.")
+
+
+async def submit_all(
+    service: Service, caller: str, bundle: Bundle, contents: Sequence[bytes], headers: Headers
+) -> list[Case | TriagateError]:
+    check_count(len(contents))
+    key = idempotency_key(headers)
+
+    async def submit(place: int, content: bytes) -> Case | TriagateError:
+        try:
+            # No header holds a line break, so this is nobody's own key.
+            return await service.intake.submit(caller, bundle, content, key and f"{key}\n{place}")
+        except TriagateError as error:
+            return error
+
+    return await asyncio.gather(*(submit(*item) for item in enumerate(contents)))

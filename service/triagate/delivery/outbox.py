@@ -1,0 +1,76 @@
+"""The deliveries that one destination is owed."""
+
+import asyncio
+import logging
+import secrets
+import time
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from triagate.cases import Event
+from triagate.errors import TriagateError
+from triagate.store import Agenda, Change, Follower, Item, Store
+from triagate.store.background import running
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 4
+_SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 300.0
+
+
+class Undelivered(TriagateError):
+    """The destination did not take it. The message is logged."""
+
+
+class Delivery(Struct, frozen=True):
+    id: str  # the same on every try
+    type: str  # of its event
+    case_id: str
+    at: float
+
+
+class Destination(Protocol):
+    name: str
+
+    async def send(self, delivery: Delivery) -> None:
+        """Raises Undelivered."""
+
+
+def _is_news(event: Event) -> bool:
+    if event["type"] == "case.opened":
+        return "submitted_at" in event  # any other caller had the result in its reply
+    return event["type"] in ("case.reviewed", "case.failed")
+
+
+class Outbox:
+    def __init__(self, store: Store, destination: Destination) -> None:
+        self._store, self._destination = store, destination
+        self.agenda = Agenda(store, destination.name, Delivery)
+        self.follower = Follower(store, destination.name, self._collect)
+
+    async def run(self) -> None:
+        async with running(self.follower.run()):
+            await self.agenda.work(self._deliver, _AT_ONCE)
+
+    async def _collect(self, _: Any, events: list[tuple[str, Event]]) -> tuple[None, Change]:
+        owed = [
+            Delivery(secrets.token_hex(16), event["type"], event["case_id"], event["at"])
+            for _, event in events
+            if _is_news(event)
+        ]
+        return None, Change.of(*(self.agenda.plan(each.id, 0, each, each.at) for each in owed))
+
+    async def _deliver(self, item: Item[Delivery]) -> None:
+        delivery = item.value
+        try:
+            await self._destination.send(delivery)
+        except Undelivered as error:
+            # A share of its age: the waits grow geometrically, with no count to keep.
+            now = time.time()
+            wait = min(max((now - delivery.at) / 4, _SHORTEST_WAIT), _LONGEST_WAIT)
+            log.warning("%s: %s Trying again in %.0f s.", self.agenda.name, error, wait)
+            await self._store.commit(self.agenda.plan(item.id, item.version, delivery, now + wait))
+            await asyncio.sleep(_SHORTEST_WAIT)  # or a long backlog would hammer a sick receiver
+        else:
+            await self._store.commit(self.agenda.strike(item.id, item.version))

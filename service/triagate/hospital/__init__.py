@@ -1,0 +1,1 @@
+"""DICOM and FHIR, translated to and from cases. No decision is made here."""

@@ -1,0 +1,90 @@
+"""Asynchronous cases: the input is made durable at once, and decided in its turn."""
+
+import time
+
+from msgspec.structs import replace
+
+from triagate import cases
+from triagate.bundle import Bundle
+from triagate.cases import Failure, Submission
+from triagate.errors import NotFound, Overloaded, TriagateError, Unavailable
+from triagate.review import Ledger
+from triagate.serving.intake import Intake, check_repeat, digest_of
+from triagate.store import Change, Item
+
+MAX_PENDING = 100_000
+
+
+class Backlog:
+    def __init__(self, intake: Intake, ledger: Ledger) -> None:
+        self._intake, self._ledger = intake, ledger
+        self._agenda, self._store, self._blobs = ledger.submissions, ledger.store, ledger.blobs
+
+    async def submit(
+        self, caller: str, bundle: Bundle, content: bytes, idempotency_key: str | None
+    ) -> str:
+        """The twin of `Intake.submit`. Returns the case's id once its input is on disk."""
+        case_id = self._ledger.case_id(caller, idempotency_key)
+        submission = Submission(case_id, caller, bundle.name, time.time(), await digest_of(content))
+        while (version := await self.vacancy(submission)) is not None:
+            if await self.hold(submission, version, content, Change([])):
+                break
+        return case_id
+
+    async def vacancy(self, submission: Submission) -> int | None:
+        """The version to hold it at. None if it is pending or decided already."""
+        # In this order, since a case is stored before its submission is struck.
+        item = await self._agenda.find(submission.id)
+        if case := await self._ledger.find(submission.id):
+            check_repeat(case.digest, case.result.model.name, submission.digest, submission.model)
+            return None
+        if item and item.value.blob:
+            check_repeat(item.value.digest, item.value.model, submission.digest, submission.model)
+            return None
+        return item.version if item else 0
+
+    async def hold(
+        self, submission: Submission, version: int, content: bytes, alongside: Change
+    ) -> bool:
+        """Commit the input and `alongside` together. False if a record had moved on."""
+        if await self._agenda.size() >= MAX_PENDING:
+            raise Overloaded("Too many asynchronous cases are waiting. Try again later.")
+        blob, now = await self._blobs.put(content), time.time()
+        held = self._agenda.plan(submission.id, version, replace(submission, blob=blob), now)
+        if not await self._store.commit(held + alongside):
+            await self._blobs.delete(blob)
+            return False
+        self._agenda.wake()
+        return True
+
+    def failing(self, submission: Submission, version: int, error: TriagateError) -> Change:
+        failed = replace(
+            submission, blob=None, failure=Failure(error.code, str(error), time.time())
+        )
+        event = cases.encode(cases.failed(failed)).decode()
+        return self._agenda.plan(failed.id, version, failed, None) + Change([], events=[event])
+
+    async def run(self, at_once: int) -> None:
+        await self._agenda.work(self._decide, at_once)
+
+    async def _decide(self, item: Item[Submission]) -> None:
+        submission, blob = item.value, item.value.blob
+        assert blob, "only a held input is ever due"
+        try:
+            if not await self._ledger.find(item.id):
+                await self._intake.decide(
+                    item.id,
+                    submission.caller,
+                    self._intake.choose(submission.model),
+                    await self._blobs.get(blob),
+                    submission.digest,
+                    submission.at,
+                )
+        except (Overloaded, Unavailable, NotFound):
+            raise  # no fault of the input's: it waits for another try, or another replica
+        except TriagateError as error:
+            if await self._store.commit(self.failing(submission, item.version, error)):
+                await self._blobs.delete(blob)
+        else:
+            await self._blobs.delete(blob)
+            await self._store.commit(self._agenda.strike(item.id, item.version))

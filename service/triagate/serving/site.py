@@ -1,0 +1,109 @@
+"""The site file: whom this service hears from, and whom it tells."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    IPvAnyNetwork,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
+
+from triagate.bundle import Bundle
+from triagate.delivery.targets import WebhookTarget
+from triagate.errors import SetupError
+from triagate.spec import Name, Section
+from triagate.spec.base import require
+from triagate.spec.toml import read_toml
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Title = Annotated[
+    str, StringConstraints(strip_whitespace=True, max_length=16, pattern=r"^[ -\[\]-~]+$")
+]
+Patterns = Annotated[
+    list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+
+
+class DicomCaller(Section):
+    ae_title: Title
+    address: IPvAnyNetwork  # anyone can claim a title
+    owner: Name | None = None  # the API key that may read its cases, besides admins
+
+    @property
+    def name(self) -> str:
+        """Without an owner, one that no key can have."""
+        return self.owner or f"dicom:{self.ae_title}"
+
+
+class Route(Section):
+    model: Name
+    match: dict[str, Patterns] = {}  # by DICOM keyword
+    callers: list[str] = []
+
+    @field_validator("match")
+    @classmethod
+    def _keywords(cls, match: dict[str, list[str]]) -> dict[str, list[str]]:
+        from pydicom.datadict import tag_for_keyword
+
+        for keyword in match:
+            require(
+                tag_for_keyword(keyword), f"{keyword!r} is not a DICOM keyword, such as Modality"
+            )
+        return match
+
+
+class Pacs(Section):
+    ae_title: Title
+    host: str
+    port: Port
+
+
+class Dicom(Section):
+    ae_title: Title = "TRIAGATE"
+    host: str = "127.0.0.1"
+    port: Port | None = None  # none: nothing listens
+    callers: list[DicomCaller] = []
+    routes: list[Route] = []
+    pacs: Pacs | None = None
+    quiet_seconds: Seconds = 30
+    late_seconds: Seconds = 3600
+
+    @model_validator(mode="after")
+    def _listener(self) -> Self:
+        require(self.callers or not self.port, "list who may call, under [[dicom.callers]]")
+        require(self.port or not self.callers, "callers need a port to call")
+        require(self.pacs or not self.port, "say where the results go, under [dicom.pacs]")
+        return self
+
+
+class Site(Section):
+    webhooks: list[WebhookTarget] = []
+    dicom: Dicom = Dicom()
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        names = {target.name for target in self.webhooks}
+        require(len(names) == len(self.webhooks), "each webhook needs a name of its own")
+        return self
+
+
+def read_site(path: Path | None, bundles: Mapping[str, Bundle]) -> Site:
+    if path is None:
+        return Site()
+    site = read_toml(Path(path), Site)
+    takers = [name for name, each in bundles.items() if each.manifest.spec.input.kind != "table"]
+    for route in site.dicom.routes:
+        if route.model not in takers:
+            raise SetupError(
+                f"{path}: dicom.routes names {route.model!r}. The served models that take images "
+                f"are: {', '.join(takers) or 'none'}."
+            )
+    if site.dicom.port and not site.dicom.routes and (len(bundles) > 1 or not takers):
+        raise SetupError(f"{path}: say which model gets which images, under [[dicom.routes]].")
+    return site

@@ -1,0 +1,82 @@
+"""Inputs that crash or hang a worker, and uploads past the limit."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+
+from loadtests.servers import Triagate
+from tests.support import clear_case, encode
+from triagate.serving.messages import Job, Loaded
+from triagate.serving.pool import Pool, _Ticket
+
+CLEAR = encode(clear_case())
+
+# Python imports this at the start of the server and of each worker.
+FAULTY_CODEC = """
+import ctypes, resource
+from triagate.inputs import png
+from triagate.serving.pool import Pool
+
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+recognises, limit = png.recognises, Pool._time_limit
+Pool._time_limit = lambda self, batch: (
+    1 if any(ticket.job.content.endswith(b"hang") for ticket in batch) else limit(self, batch)
+)
+
+def faulty(content, *args, decode=png.imagecodecs.png_decode, **options):
+    if bytes(content).endswith(b"crash"):
+        ctypes.string_at(0)
+    while bytes(content).endswith(b"hang"):
+        ctypes.PyDLL(None).sleep(600)  # in native code, and holding the interpreter's lock
+    return decode(content, *args, **options)
+
+png.imagecodecs.png_decode = faulty
+"""
+
+
+def test_a_crash_or_hang_in_a_codec_costs_that_one_request(bundle, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(FAULTY_CODEC)
+    server = Triagate([bundle.path], tmp_path / "state", "--workers", 2)
+    server.environment["PYTHONPATH"] = f"{tmp_path}:{server.environment.get('PYTHONPATH', '')}"
+    contents = [CLEAR] * 40
+    contents[10], contents[25] = CLEAR + b"crash", CLEAR + b"hang"
+    with server, ThreadPoolExecutor(16) as threads:
+        replies = list(threads.map(lambda x: server.http.post("/predict", content=x), contents))
+        assert server.http.post("/predict", content=CLEAR).status_code == 200
+    failed = {n: reply.json()["code"] for n, reply in enumerate(replies) if not reply.is_success}
+    assert failed == {10: "decoder_failed", 25: "decoder_failed"}
+    assert "status -11" in server.log.read_text()
+
+
+def test_time_limits_grow_with_the_input(bundle):
+    pool = Pool([bundle], "cpu", 1)
+    pool.models = {"bars": Loaded("cpu", None, 0.1)}
+    small, large = (
+        pool._time_limit([_Ticket(Job("bars", bytes(size), False), None)]) for size in (1, 2**29)
+    )
+    assert large > small + 300
+
+
+def test_an_upload_past_the_limit_is_refused_unread(server):
+    for path in ("/predict", "/predict/batch", "/v2/models/bars/infer", "/dicomweb/studies"):
+        with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+            connection.sendall(
+                f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {2**33}\r\n"
+                "Content-Type: multipart/related; boundary=b\r\n"
+                f"Authorization: {server.headers['Authorization']}\r\n\r\n".encode()
+            )
+            assert connection.recv(12) == b"HTTP/1.1 413", path
+
+
+def test_an_endless_upload_is_refused_in_little_memory(server):
+    process = psutil.Process(server.process.pid)
+    sizes = [process.memory_info().rss]
+
+    def chunks():
+        for _ in range(300):
+            sizes.append(process.memory_info().rss)
+            yield bytes(2**20)
+
+    assert server.http.post("/predict", content=chunks()).status_code == 413
+    assert max(sizes) - sizes[0] < 30 * 2**20
