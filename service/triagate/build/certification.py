@@ -16,6 +16,8 @@ from triagate.stats.outline import outline
 from triagate.stats.split import Split, patients_needed
 from triagate.tasks import task_for
 
+REFERENCE_SIZE = 2000
+
 
 @np.errstate(all="ignore")
 def certify_ladder(
@@ -25,19 +27,22 @@ def certify_ladder(
     data: Labelled,
     split: Split,
     progress: Progress,
-) -> Ladder:
+) -> tuple[Ladder, dict[str, Floats]]:
+    """The certified ladder, and the reference against which drift is measured."""
     task, guard, policy = tuning.task, tuning.guard, tuning.task.spec.policy
     parts, estimates = [], []
     for batch in data.stream(split.certification, progress, "Certifying"):
         tensors = batch.tensors
         inference = climb(networks, task, stages, tensors)
         estimate = inference.estimate
-        familiar = guard.familiar.distance(inference.features, outline(tensors)) <= guard.cutoff
+        distances = guard.familiar.distance(inference.features, outline(tensors))
+        familiar = distances <= guard.cutoff
         scores = guarded(estimate.score, obstacles(task, estimate, batch.cases, familiar))
-        parts.append((scores, task.measure(estimate, *batch), inference.passes))
+        signs = np.column_stack([estimate.total, estimate.aleatoric, estimate.epistemic, distances])
+        parts.append((scores, task.measure(estimate, *batch), inference.passes, signs))
         # Maps are large, and no rule reads them.
         estimates.append(estimate._replace(answer=scores) if task.spatial else estimate)
-    scores, measures, passes = map(np.concatenate, zip(*parts, strict=True))
+    scores, measures, passes, signs = map(np.concatenate, zip(*parts, strict=True))
 
     risks, certifies = task.risks(measures), policy.rule == "certified"
     threshold = certify(scores, risks, tuning.thresholds, policy.confidence) if certifies else None
@@ -65,7 +70,10 @@ def certify_ladder(
     )
     portable = stages[0].precision == "float32"
     device = None if portable else networks["float32"].device
-    return Ladder(device=device, stages=stages, calibration=calibration, certificate=certificate)
+    ladder = Ladder(device=device, stages=stages, calibration=calibration, certificate=certificate)
+    # The split is in the order of its hashes, so its first cases are a random sample.
+    samples = (np.sort(values[np.isfinite(values)][:REFERENCE_SIZE]) for values in signs.T)
+    return ladder, dict(zip(("total", "aleatoric", "epistemic", "distance"), samples, strict=True))
 
 
 def _bound(risk: Risk, accepted: Flags) -> Bound:

@@ -9,10 +9,10 @@ from triagate.build.certification import certify_ladder
 from triagate.build.labelled import Labelled
 from triagate.build.probe_files import probe_files
 from triagate.build.progress import Progress
-from triagate.build.trained_on import unseen
+from triagate.build.trained_on import _beside, _read, unseen
 from triagate.build.tuning import tune
 from triagate.build.wording import describe_split
-from triagate.bundle import Bundle, Guard, Manifest, Precision, open_bundle, seal
+from triagate.bundle import Bundle, Guard, Manifest, Precision, Seen, open_bundle, seal
 from triagate.bundle.folder import own_files
 from triagate.datasets import open_samples
 from triagate.errors import SetupError
@@ -64,7 +64,8 @@ def build(
         with closing(Labelled()) as labelled:
             labelled.read(samples, task_for(spec), progress)
             parts = _split(labelled, spec, model_toml.parent, progress)
-            _fill(draft, spec, plan, labelled, parts, exact, half, device, progress)
+            seen = _seen(labelled, spec, model_toml.parent)
+            _fill(draft, spec, plan, labelled, parts, seen, exact, half, device, progress)
         if own:
             shutil.rmtree(out)
         draft.replace(out)
@@ -90,12 +91,18 @@ def _split(data: Labelled, spec: Spec, source: Path, progress: Progress) -> Spli
     return split
 
 
+def _seen(data: Labelled, spec: Spec, source: Path) -> Seen:
+    trained = {digest for file in spec.model.files for digest in _read(_beside(source / file))}
+    return Seen.of(spec.input.kind, set(data.digests) - trained, trained)
+
+
 def _fill(
     folder: Path,
     spec: Spec,
     plan: NetworkPlan,
     data: Labelled,
     split: Split,
+    seen: Seen,
     exact: bool,
     half: bool | None,
     device: Device,
@@ -114,13 +121,13 @@ def _fill(
         networks["float16"] = load("float16")
 
     tuning = tune(networks, task, data, split, exact, progress)
-    ladders = [
+    (portable, reference), *faster = (
         certify_ladder(networks, stages, tuning, data, split, progress) for stages in tuning.ladders
-    ]
+    )
     # Which ladder serves depends on the device, and one without a certificate would be no gain.
-    ladders[1:] = [ladder for ladder in ladders[1:] if ladder.certificate.threshold is not None]
+    ladders = [portable, *(each for each, _ in faster if each.certificate.threshold is not None)]
     for precision in (ladder.stages[0].precision for ladder in ladders):
         probes.record(folder, probe_files(spec.input), spec.input, networks[precision], precision)
     guard = Guard(cutoff=tuning.guard.cutoff, cost=tuning.guard.cost)
     manifest = Manifest(spec=spec, network=plan, guard=guard, ladders=ladders)
-    seal(folder, manifest, tuning.guard.familiar)
+    seal(folder, manifest, tuning.guard.familiar, reference, seen)

@@ -2,6 +2,7 @@
 
 from triagate.bundle.folder import Bundle, open_bundle, seal
 from triagate.bundle.manifest import Bound, Certificate, Guard, Ladder, Manifest, Stage
+from triagate.bundle.seen import Seen
 from triagate.runtime.loading import Precision
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "Ladder",
     "Manifest",
     "Precision",
+    "Seen",
     "Stage",
     "open_bundle",
     "seal",

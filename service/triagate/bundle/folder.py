@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
+from triagate.arrays import Floats
 from triagate.bundle.manifest import FORMAT, Manifest
+from triagate.bundle.seen import Seen
 from triagate.errors import SetupError
 from triagate.stats.guard import Familiar, Gaussian
 
@@ -29,8 +31,24 @@ class Bundle:
         views = [dict(np.load(self.path / f"guard-{view}.npz")) for view in ("hidden", "outline")]
         return Familiar(*(Gaussian(**arrays) for arrays in views))
 
+    def reference(self) -> dict[str, Floats]:
+        """What familiar traffic looks like: "total", "aleatoric", "epistemic" and "distance".
 
-def seal(folder: Path, manifest: Manifest, familiar: Familiar) -> None:
+        Each is a sorted random sample of the certification split's finite values, as the portable
+        ladder serves them. It is empty where the method cannot measure that kind.
+        """
+        return dict(np.load(self.path / "reference.npz"))
+
+    def seen(self) -> Seen:
+        with np.load(self.path / "seen.npz") as stored:
+            return Seen(int(stored["bits"]), stored["calibrated"], stored["trained"])
+
+
+def seal(
+    folder: Path, manifest: Manifest, familiar: Familiar, reference: dict[str, Floats], seen: Seen
+) -> None:
+    np.savez(folder / "reference.npz", allow_pickle=False, **reference)
+    np.savez(folder / "seen.npz", **vars(seen))
     for view, gaussian in vars(familiar).items():
         np.savez(folder / f"guard-{view}.npz", **vars(gaussian))
     files = {file.name: _digest(file) for file in sorted(folder.iterdir())}
