@@ -15,7 +15,7 @@ from typing import Any, Literal, Self
 import httpx
 from msgspec import Struct, convert, json
 
-from triagate.cases import Decision, ModelId, State, Uncertainty
+from triagate.cases.records import Decision, ModelId, State, Uncertainty
 from triagate.errors import TriagateError, Unavailable
 
 __all__ = ["Answer", "Case", "Claim", "Client", "Input", "TriagateError"]

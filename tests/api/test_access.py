@@ -24,7 +24,15 @@ ROLES = {
     "GET /cases/{case_id}": {"predict", "review"},
     "GET /cases/{case_id}/input": {"predict", "review"},
     "GET /cases/{case_id}/files/{name}": {"predict", "review"},
+    "GET /cases": {"predict", "review"},
+    "POST /cases/{case_id}/truth": {"predict"},
+    "POST /truths": {"predict"},
+    "GET /me": ANYONE,
+    "GET /reviews": {"review"},
     "POST /reviews/claim": {"review"},
+    "POST /reviews/{case_id}/renew": {"review"},
+    "POST /reviews/{case_id}/release": {"review"},
+    "POST /reviews/{case_id}/amendment": {"review"},
     "POST /reviews/{case_id}/verdict": {"review"},
     "GET /keys": set(),
     "POST /keys": set(),
@@ -71,7 +79,7 @@ def test_a_case_is_hidden_from_other_callers_and_its_answer_from_its_reader(serv
     assert look(strange_case(), keys["predict"])["decision"] == "review"
     assert look(strange_case(), new_key(server, "other", "predict"))["status"] == 404
     assert look(clear_case(), keys["review"])["status"] == 404
-    blind = {"case_id", "model", "state", "created_at", "verdict"}
+    blind = {"case_id", "model", "state", "created_at", "urgency", "due_at", "verdict"}
     assert set(look(strange_case(), keys["review"])) == blind
 
 

@@ -111,8 +111,8 @@ def test_maps_are_linked_but_hidden_from_the_reader_until_the_verdict(flat, tmp_
     image, mask = spots((60, 50), np.random.default_rng(4))
     with Triagate([flat.path], tmp_path / "state", "--workers", 1) as server:
         drawn = base64.b64encode(encode(mask)).decode()
-        reply, _ = send_verdict(server, encode(image // 4), mask=drawn)
-        stored = server.http.get(f"/cases/{reply['case_id']}/files/verdict.png").content
+        reply, verdict = send_verdict(server, encode(image // 4), mask=drawn)
+        stored = server.http.get(verdict["mask"]).content
         assert np.array_equal(Image.open(io.BytesIO(stored)), mask)
 
         key = server.http.post("/keys", json={"name": "r", "roles": ["review"]}).json()["key"]
@@ -134,8 +134,8 @@ def test_a_tiled_volume_comes_back_aligned_with_its_input(tmp_path):
     content = nibabel.Nifti1Image(values, affine).to_bytes()
     with Triagate([bundle.path], tmp_path / "state", "--workers", 1) as server:
         drawn = nibabel.Nifti1Image(truth, affine).to_bytes()
-        reply, _ = send_verdict(server, content, mask=base64.b64encode(drawn).decode())
-        links = reply["prediction"]["mask"], f"/cases/{reply['case_id']}/files/verdict.nii.gz"
+        reply, verdict = send_verdict(server, content, mask=base64.b64encode(drawn).decode())
+        links = reply["prediction"]["mask"], verdict["mask"]
         for link in links:
             mask = nibabel.Nifti1Image.from_bytes(gzip.decompress(server.http.get(link).content))
             assert np.array_equal(mask.affine, affine)

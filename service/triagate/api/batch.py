@@ -8,8 +8,9 @@ from fastapi import APIRouter, Request, Response
 
 from triagate.api.common import UNLIMITED, Predictor, Running, Uploading, reply
 from triagate.api.predict import idempotency_key
+from triagate.api.priority import read_priority
 from triagate.api.problems import describe
-from triagate.api.uploads import Headers, is_multipart
+from triagate.api.uploads import is_multipart
 from triagate.bundle import Bundle
 from triagate.cases import Case
 from triagate.errors import BadRequest, TooLarge, TriagateError
@@ -46,7 +47,7 @@ async def predict_batch(
         except (msgspec.DecodeError, RecursionError):
             raise BadRequest('A batch is multipart files, or JSON as {"inputs": [...]}.') from None
         contents = [bytes(item) for item in items.inputs]
-    outcomes = await submit_all(service, caller.name, bundle, contents, headers)
+    outcomes = await submit_all(service, caller.name, bundle, contents, request)
     results = [
         outcome.answer() if isinstance(outcome, Case) else {"error": describe(outcome)}
         for outcome in outcomes
@@ -60,15 +61,17 @@ def check_count(cases: int) -> None:
 
 
 async def submit_all(
-    service: Service, caller: str, bundle: Bundle, contents: Sequence[bytes], headers: Headers
+    service: Service, caller: str, bundle: Bundle, contents: Sequence[bytes], request: Request
 ) -> list[Case | TriagateError]:
     check_count(len(contents))
-    key = idempotency_key(headers)
+    key = idempotency_key(dict(request.scope["headers"]))
+    priority = read_priority(request.query_params)
 
     async def submit(place: int, content: bytes) -> Case | TriagateError:
         try:
             # No header holds a line break, so this is nobody's own key.
-            return await service.intake.submit(caller, bundle, content, key and f"{key}\n{place}")
+            own = key and f"{key}\n{place}"
+            return await service.intake.submit(caller, bundle, content, own, priority)
         except TriagateError as error:
             return error
 

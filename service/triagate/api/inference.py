@@ -86,7 +86,7 @@ async def infer(
     wanted = inference.wanted(_OUTPUTS)
 
     outputs: dict[str, list[str]] = {name: [] for name in _OUTPUTS}
-    outcomes = await submit_all(service, caller.name, bundle, contents, headers)
+    outcomes = await submit_all(service, caller.name, bundle, contents, request)
     for place, outcome in enumerate(outcomes):
         # The protocol has no error for one element, and a third kind of decision could be misread.
         if isinstance(outcome, TriagateError):

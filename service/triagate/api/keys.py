@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from triagate.api.common import Admin, Running, reply
+from triagate.api.common import Admin, Anyone, Running, reply
 from triagate.auth import Caller, Role
 from triagate.spec import Name, Section
 
@@ -13,6 +13,11 @@ router = APIRouter()
 class NewKey(Section):
     name: Name
     roles: list[Role] = Field(min_length=1)
+
+
+@router.get("/me")
+async def who_am_i(caller: Anyone) -> Response:
+    return reply(caller)
 
 
 @router.post("/keys")

@@ -2,15 +2,18 @@
 
 import asyncio
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl
 
 from msgspec import json
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from triagate.api.common import reply
+from triagate.api.priority import read_priority
 from triagate.api.uploads import Allowance, Headers
 from triagate.auth import Caller
+from triagate.cases import ROUTINE
+from triagate.cases.records import ALLOWED_WAIT
 from triagate.errors import BadRequest
 from triagate.inputs.dicom.file import recognises
 from triagate.serving.archive import zip_series
@@ -25,6 +28,8 @@ OPENAPI: dict[str, Any] = {
     "security": [{"HTTPBearer": []}],
     "parameters": [
         {"name": "model", "in": "query", "schema": {"type": "string"}},
+        {"name": "urgency", "in": "query", "schema": {"type": "string", "enum": [*ALLOWED_WAIT]}},
+        {"name": "deadline", "in": "query", "schema": {"type": "string", "format": "date-time"}},
         {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}},
         {"name": "Prefer", "in": "header", "schema": {"type": "string", "enum": ["respond-async"]}},
     ],
@@ -51,9 +56,10 @@ class Predict:
         self, caller: Caller, headers: Headers, scope: Scope, receive: Receive, send: Send
     ) -> None:
         caller.require("predict")
-        query = scope["query_string"]
-        models = parse_qs(query.decode("latin-1")).get("model") if query else None
-        bundle = self._intake.choose(models[-1] if models else None)
+        text = scope["query_string"]
+        query = dict(parse_qsl(text.decode("latin-1"))) if text else {}
+        bundle = self._intake.choose(query.get("model"))
+        priority = read_priority(query) if query else ROUTINE
         key = idempotency_key(headers)
 
         with self._allowance.upload() as upload:
@@ -61,10 +67,10 @@ class Predict:
             content = files[0] if len(files) == 1 else await _series(files)
             del files
             if b"prefer" in headers and _prefers_async(scope):
-                case_id = await self._backlog.submit(caller.name, bundle, content, key)
+                case_id = await self._backlog.submit(caller.name, bundle, content, key, priority)
                 await _accepted(case_id)(scope, receive, send)
                 return
-            case = await self._intake.submit(caller.name, bundle, content, key)
+            case = await self._intake.submit(caller.name, bundle, content, key, priority)
 
         body = json.encode(case.answer())
         fields = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]

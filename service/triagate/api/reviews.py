@@ -1,88 +1,110 @@
-"""Looking at cases, and working the queue."""
+"""Working the queue."""
 
 import asyncio
+import time
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Response
-from pydantic import BaseModel, StrictFloat
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
 
-from triagate.api.common import Party, Reviewer, Running, reply
-from triagate.api.views import case_view, check_access, moment
-from triagate.cases import INPUT
-from triagate.errors import NotFound
-from triagate.inputs.kept import show
+from triagate.api.bodies import MAX_ANSWER_BYTES, AnswerBody
+from triagate.api.common import Reviewer, Running, reply
+from triagate.api.views import case_view, noted, owns, reachable
+from triagate.cases import Case, moment
+from triagate.cases.reading import is_adjudication
+from triagate.cases.records import Outcome
+from triagate.serving.service import Service
+from triagate.store.background import POLL_SECONDS
 from triagate.tasks import task_for
 
 router = APIRouter()
 
-
-_MAX_VERDICT_BYTES = 2**26  # room for a volume's mask
-_MEDIA_TYPES = {"png": "image/png", "gz": "application/gzip"}
+_LOST: dict[int | str, dict[str, Any]] = {409: {"description": "The lease was lost"}}
 
 
-class VerdictBody(BaseModel):
-    """With the one answer that the task takes. `mask` is a PNG or NIfTI file in base64."""
-
+class LeaseBody(BaseModel):
     lease: str
-    label: str | None = None
-    findings: list[str] | None = None
-    value: StrictFloat | None = None
-    mask: str | None = None
 
 
-@router.get("/cases/{case_id}")
-async def get_case(case_id: str, caller: Party, service: Running) -> Response:
-    """A case, its state and its verdict. A reviewer sees the model's answer only after that."""
-    return reply(case_view(await service.ledger.get(case_id), caller))
+class AmendmentBody(AnswerBody):
+    note: str | None = Field(default=None, max_length=10_000)
 
 
-@router.get("/cases/{case_id}/input")
-async def get_input(case_id: str, caller: Party, service: Running) -> Response:
-    """The decoded input of a queued case: a PNG image, or a JSON row."""
-    case = await service.ledger.get(case_id)
-    check_access(case, caller)
-    if INPUT not in case.files:
-        raise NotFound("Inputs are kept only for cases that go to a reader.", "input_not_kept")
-    spec = await service.ledger.spec(case.result.model)
-    kept = await service.ledger.file(case, INPUT)
-    content, media_type = await asyncio.to_thread(show, kept, spec.input)
-    return Response(content, media_type=media_type, headers={"Cache-Control": "no-store"})
+class VerdictBody(LeaseBody, AmendmentBody):
+    outcome: Outcome = "answered"
 
 
-@router.get("/cases/{case_id}/files/{name}")
-async def get_file(case_id: str, name: str, caller: Party, service: Running) -> Response:
-    """A mask or map that a result or a verdict links to."""
-    case = await service.ledger.get(case_id)
-    if name == INPUT or not (check_access(case, caller) or case.verdict):
-        raise NotFound("This case has no such file.", "unknown_file")
-    content = await service.ledger.file(case, name)
-    media_type = _MEDIA_TYPES[name.rpartition(".")[2]]
-    return Response(content, media_type=media_type, headers={"Cache-Control": "no-store"})
+@router.get("/reviews")
+async def count_waiting(_: Reviewer, service: Running) -> Response:
+    """How many cases have no verdict yet."""
+    models = {name: await service.queue.depth(name) for name in service.bundles}
+    return reply({"waiting": await service.queue.depth(), "models": models})
 
 
 @router.post("/reviews/claim", responses={204: {"description": "No case is waiting"}})
-async def claim(caller: Reviewer, service: Running) -> Response:
-    """Lease the case that has waited longest."""
-    case = await service.queue.claim(caller.name)
-    if case is None or case.lease is None:
-        return Response(status_code=204)
-    return reply(
-        {
-            "case_id": case.id,
-            "lease": case.lease.token,
-            "expires_at": moment(case.lease.expires_at),
-            "model": case.result.model,
-            "input": f"/cases/{case.id}/input",
-            **task_for(await service.ledger.spec(case.result.model)).question(),
-        }
-    )
+async def claim(
+    request: Request,
+    caller: Reviewer,
+    service: Running,
+    model: str | None = None,
+    wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for a case")] = 0,
+) -> Response:
+    """Lease the case that is due first, of those that this reader has not read."""
+    until = time.monotonic() + wait
+    while (case := await service.queue.claim(caller.name, model)) is None:
+        await asyncio.sleep(min(POLL_SECONDS, max(until - time.monotonic(), 0)))
+        # A case leased to someone who has gone would wait out the whole lease.
+        if time.monotonic() >= until or await request.is_disconnected():
+            return Response(status_code=204)
+    return reply(await _claim_view(service, case))
 
 
-@router.post(
-    "/reviews/{case_id}/verdict",
-    responses={409: {"description": "The lease was lost"}},
-    max_body_size=_MAX_VERDICT_BYTES,
-)
+@router.post("/reviews/{case_id}/renew", responses=_LOST)
+async def renew(case_id: str, body: LeaseBody, caller: Reviewer, service: Running) -> Response:
+    case = await reachable(service, caller, case_id)
+    lease = await service.queue.renew(case.id, caller.name, body.lease)
+    return reply({"expires_at": moment(lease.expires_at)})
+
+
+@router.post("/reviews/{case_id}/release", status_code=204, responses=_LOST)
+async def release(case_id: str, body: LeaseBody, caller: Reviewer, service: Running) -> None:
+    """Put a case back, in its old place."""
+    case = await reachable(service, caller, case_id)
+    await service.queue.release(case.id, caller.name, body.lease)
+
+
+@router.post("/reviews/{case_id}/verdict", responses=_LOST, max_body_size=MAX_ANSWER_BYTES)
 async def verdict(case_id: str, body: VerdictBody, caller: Reviewer, service: Running) -> Response:
-    """Settle a claimed case. Sending the same verdict again is harmless."""
-    case = await service.queue.settle(case_id, caller.name, body.lease, body.model_dump())
+    """Commit a read, which reveals the model's answer. Sending the same one again is harmless."""
+    case = await reachable(service, caller, case_id)
+    can_peek = owns(caller, case.caller)
+    case = await service.queue.read(case, caller.name, body.lease, body.model_dump(), can_peek)
     return reply(case_view(case, caller))
+
+
+@router.post("/reviews/{case_id}/amendment", max_body_size=MAX_ANSWER_BYTES)
+async def amend(case_id: str, body: AmendmentBody, caller: Reviewer, service: Running) -> Response:
+    """Change one's mind after seeing the model's answer. The blind read is kept beside it."""
+    case = await reachable(service, caller, case_id)
+    return reply(case_view(await service.queue.amend(case, caller.name, body.model_dump()), caller))
+
+
+async def _claim_view(service: Service, case: Case) -> dict[str, Any]:
+    assert case.lease
+    spec, adjudicates = await service.ledger.spec(case.result.model), is_adjudication(case)
+    mask = case.result.files.get("mask") if spec.policy.correct_mask else None
+    return {
+        "case_id": case.id,
+        "lease": case.lease.token,
+        "expires_at": moment(case.lease.expires_at),
+        "model": case.result.model,
+        "input": f"/cases/{case.id}/input",
+        "urgency": case.priority.urgency,
+        "due_at": moment(case.due_at),
+        **task_for(spec).question(),
+        "second_opinions": service.queue.second_reads and not adjudicates,
+        "draft": noted(case, case.drafts.get(case.lease.reviewer)),
+        # The blind reads alone: an amendment was made with the model's answer in view.
+        "reads": [noted(case, read.opinion) for read in case.reads if adjudicates],
+        "starting_mask": mask and case.link(mask),
+    }

@@ -1,25 +1,34 @@
-"""A case as each kind of caller may see it."""
+"""A case as each key may see it. Every route shows cases through here.
+
+Until a reader has committed, the model's answer would steer them, and so would another's read or
+any sign that the case is an audit.
+"""
 
 import time
 from typing import Any
 
 from triagate.auth import Caller
-from triagate.cases import Case, Submission, moment
+from triagate.cases import INPUT, Case, Submission, moment
+from triagate.cases.reading import holds, is_adjudication
+from triagate.cases.records import Opinion, Read
+from triagate.errors import NotFound
 from triagate.review.ledger import no_such_case
-
-__all__ = ["case_view", "check_access", "moment", "owns", "submission_view"]
+from triagate.serving.service import Service
 
 
 def owns(caller: Caller, sender: str) -> bool:
     return caller.may("admin") or (caller.may("predict") and caller.name == sender)
 
 
-def check_access(case: Case, caller: Caller) -> bool:
-    """Whether the caller owns the case. A reviewer may also reach those that went to the queue."""
-    owner = owns(caller, case.caller)
-    if not owner and not (caller.may("review") and (case.needs_reader or case.verdict)):
+def may_reach(caller: Caller, sender: str, goes_to_reader: bool) -> bool:
+    return owns(caller, sender) or (caller.may("review") and goes_to_reader)
+
+
+async def reachable(service: Service, caller: Caller, case_id: str) -> Case:
+    case = await service.ledger.get(case_id)
+    if not may_reach(caller, case.caller, case.goes_to_reader):
         raise no_such_case()
-    return owner
+    return case
 
 
 def case_view(case: Case, caller: Caller) -> dict[str, Any]:
@@ -28,13 +37,59 @@ def case_view(case: Case, caller: Caller) -> dict[str, Any]:
         "model": case.result.model,
         "state": case.state(time.time()),
         "created_at": moment(case.created_at),
+        "urgency": case.priority.urgency,
+        "due_at": moment(case.due_at),
         "verdict": case.verdict_view(),
     }
-    # Before the verdict, the model's answer would steer a reader and give away an audit.
-    if check_access(case, caller) or case.verdict:
-        view |= case.answer() | {"audit": case.audit and case.result.decision == "accept"}
-    return view
+    if not _revealed(case, caller):
+        return view
+    opened = {"type": "case.opened", "at": moment(case.created_at), "actor": case.caller}
+    since = [
+        {"type": each.type, "at": moment(each.at), "actor": each.actor} for each in case.history
+    ]
+    truth = case.truth
+    return (view | case.answer()) | {
+        "audit": case.audit and case.result.decision == "accept",
+        "disputed": case.disputed_at is not None and not case.settled,
+        "reads": [read_view(case, read) for read in case.reads],
+        "truth": truth
+        and case.linked(truth.answer) | {"source": truth.source, "at": moment(truth.at)},
+        "history": [opened, *since],
+    }
+
+
+def noted(case: Case, opinion: Opinion | None) -> dict[str, Any] | None:
+    return case.opinion_view(opinion) | {"note": opinion.note} if opinion else None
+
+
+def read_view(case: Case, read: Read) -> dict[str, Any]:
+    extra = {
+        "note": read.opinion.note,
+        "blind": read.blind,
+        "amendment": noted(case, read.amendment),
+    }
+    return case.opinion_view(read.opinion) | extra
 
 
 def submission_view(submission: Submission) -> dict[str, Any]:
     return submission.answer() | {"created_at": moment(submission.at)}
+
+
+async def visible_file(service: Service, caller: Caller, case_id: str, name: str) -> bytes:
+    case = await reachable(service, caller, case_id)
+    if name == INPUT and name not in case.files:
+        raise NotFound("Inputs are kept only for cases that go to a reader.", "input_not_kept")
+    if name != INPUT and not _revealed(case, caller):
+        shown = [case.drafts.get(caller.name)]
+        if holder := holds(case, caller.name, None, time.time()):
+            shown += [read.opinion for read in case.reads if is_adjudication(case)]
+        names = [opinion.answer.get("mask") for opinion in shown if opinion]
+        if holder and (await service.ledger.spec(case.result.model)).policy.correct_mask:
+            names.append(case.result.files.get("mask"))
+        if name not in names:
+            raise NotFound("This case has no such file.", "unknown_file")
+    return await service.ledger.file(case, name)
+
+
+def _revealed(case: Case, caller: Caller) -> bool:
+    return owns(caller, case.caller) or case.settled or case.read_by(caller.name) is not None

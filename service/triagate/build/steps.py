@@ -15,6 +15,7 @@ from triagate.build.wording import describe_split
 from triagate.bundle import Bundle, Guard, Manifest, Precision, Seen, open_bundle, seal
 from triagate.bundle.folder import own_files
 from triagate.datasets import open_samples
+from triagate.datasets.export_mark import refuse_export
 from triagate.errors import SetupError
 from triagate.methods import compile_network
 from triagate.methods.laplace import add_posteriors
@@ -53,6 +54,7 @@ def build(
         raise SetupError(f"{out} holds files that are not a bundle's. Choose another --out.")
 
     spec, progress = read_spec(model_toml), progress or Progress()
+    refuse_export(Path(data))
     samples = open_samples(Path(data), spec, split, labelled=True)
     draft = out.resolve().with_name(f".draft-{uuid.uuid4().hex}")
     try:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from triagate.cli import build, demo, init, inspect, predict, serve, train
+from triagate.cli import build, demo, export, init, inspect, predict, serve, train
 from triagate.errors import TriagateError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for command in (
     build.build,
     predict.predict,
     serve.serve,
+    export.export,
 ):
     app.command()(command)
 

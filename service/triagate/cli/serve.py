@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from triagate.cli.options import DeviceOption, PortOption
+from triagate.cli.options import DeviceOption, PortOption, RedisOption, StateOption
 from triagate.serving.settings import Settings
 
 
@@ -17,10 +17,8 @@ def serve(
     ],
     host: Annotated[str, _option("HOST", "The address to listen on.")] = Settings.host,
     port: PortOption = Settings.port,
-    state: Annotated[
-        Path, _option("STATE", "Holds queued inputs and, without Redis, the cases.")
-    ] = Settings.state,
-    redis_url: Annotated[str | None, _option("REDIS_URL", "Keep cases in this Redis.")] = None,
+    state: StateOption = Settings.state,
+    redis_url: RedisOption = None,
     device: DeviceOption = Settings.device,
     workers: Annotated[
         int | None, _option("WORKERS", "Default: one per GPU, or else per core.", min=1)
@@ -34,6 +32,9 @@ def serve(
     site: Annotated[
         Path | None, _option("SITE", "A TOML file of webhooks, DICOM callers, routes and the PACS.")
     ] = None,
+    second_reads: Annotated[
+        bool, _option("SECOND_READS", "Turn off at a site with under three readers.")
+    ] = Settings.second_reads,
 ) -> None:
     """Serve bundles over HTTP. The admin key is TRIAGATE_ADMIN_KEY, or is made on first start."""
     from triagate.api.server import serve
@@ -50,5 +51,6 @@ def serve(
             lease_seconds,
             max_upload_mib,
             site,
+            second_reads,
         )
     )

@@ -40,7 +40,9 @@ class Destination(Protocol):
 def _is_news(event: Event) -> bool:
     if event["type"] == "case.opened":
         return "submitted_at" in event  # any other caller had the result in its reply
-    return event["type"] in ("case.reviewed", "case.failed")
+    if event["type"] == "case.amended":
+        return bool(event["final"])
+    return event["type"] in ("case.disputed", "case.reviewed", "case.failed")
 
 
 class Outbox:

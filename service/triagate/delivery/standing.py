@@ -1,11 +1,10 @@
 """What may be said of a case in a patient's record. Every protocol says it from here."""
 
-import asyncio
 from typing import Literal, NamedTuple
 
 from triagate.cases import Case
 from triagate.review import Ledger
-from triagate.tasks import task_for
+from triagate.review.answers import Answers
 
 Status = Literal["awaiting_review", "accepted", "reviewed", "corrected", "failed"]
 
@@ -27,23 +26,29 @@ class Standing(NamedTuple):
 
 
 async def standings(ledger: Ledger, case: Case) -> list[Standing]:
-    """In order; the last one holds. An audit that agrees with the model adds none."""
-    task = task_for(await ledger.spec(case.result.model))
-    prediction = case.result.prediction if case.result.decision == "accept" else None
-    mask = case.result.files.get("mask")
-    if prediction is None:
-        first = Standing("awaiting_review", case.created_at, [])
-    else:
-        first = Standing("accepted", case.created_at, task.statements(prediction), mask)
-    if (verdict := case.verdict) is None:
-        return [first]
+    """In order; the last one holds, and the list only ever grows.
 
-    drawn = verdict.answer.get("mask")
-    if prediction is not None:
-        names = {"mask": mask, "verdict": drawn}
-        masks = {role: await ledger.file(case, name) for role, name in names.items() if name}
-        if not await asyncio.to_thread(task.contradicts, prediction, verdict.answer, masks):
-            return [first]
-    status: Status = "reviewed" if prediction is None else "corrected"
-    statements = task.statements(verdict.answer)
-    return [first, Standing(status, verdict.at, statements, drawn, verdict.reviewer)]
+    An audit that has nothing against the model's answer adds none.
+    """
+    answers, result = await Answers.to(ledger, case), case.result
+    history = [Standing("awaiting_review", case.created_at, [])]
+    if result.decision == "accept" and result.prediction:
+        statements = answers.task.statements(result.prediction)
+        history = [Standing("accepted", case.created_at, statements, result.files.get("mask"))]
+    if case.disputed_at is not None:
+        history.append(Standing("awaiting_review", case.disputed_at, []))
+    if not case.settled:
+        return history
+
+    read = case.reads[-1]
+    for opinion in filter(None, (read.opinion, read.amendment)):
+        overturns = result.decision == "accept" and await answers.contradicts_model(opinion.answer)
+        if history[-1].status == "accepted" and not overturns:
+            continue
+        status: Status = "corrected" if overturns or history[-1].reviewer else "reviewed"
+        statements = [("Outcome", opinion.outcome.replace("_", " "))]
+        if opinion.answer:
+            statements = answers.task.statements(opinion.answer)
+        mask = opinion.answer.get("mask")
+        history.append(Standing(status, opinion.at, statements, mask, opinion.reviewer))
+    return history

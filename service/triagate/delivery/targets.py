@@ -11,7 +11,7 @@ from pydantic import HttpUrl, SecretStr, field_validator
 from triagate.errors import SetupError
 from triagate.spec import Name, Section
 
-News = Literal["case.decided", "case.failed", "case.reviewed", "case.corrected"]
+News = Literal["case.decided", "case.failed", "case.disputed", "case.reviewed", "case.corrected"]
 
 _FEWEST_SECRET_BYTES = 24
 

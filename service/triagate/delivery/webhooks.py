@@ -61,8 +61,10 @@ class Webhook:
             return "case.failed", item.value.answer() | {"caller": item.value.caller}
         case = await self._ledger.get(delivery.case_id)
         data = case.answer() | {"caller": case.caller}
-        if delivery.type == "case.opened" or case.verdict is None:
+        if delivery.type == "case.opened":
             return "case.decided", data
+        if delivery.type == "case.disputed":
+            return "case.disputed", data
         corrected = (await standings(self._ledger, case))[-1].status == "corrected"
         kind = "case.corrected" if corrected else "case.reviewed"
         return kind, data | {"verdict": case.verdict_view()}

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 
 from msgspec.structs import replace
 from pydicom import Dataset
@@ -21,19 +22,28 @@ from triagate.serving.site import Pacs
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS, _REPLY_SECONDS = 10, 60
+_COMMIT_SECONDS = 5  # for an amendment that came just in time to be stored
 
 
 class PacsLink:
     name = "pacs"
 
-    def __init__(self, title: str, pacs: Pacs, ledger: Ledger, sources: Sources) -> None:
+    def __init__(
+        self, title: str, pacs: Pacs, ledger: Ledger, sources: Sources, amend_seconds: float
+    ) -> None:
         self._title, self._pacs, self._ledger, self._sources = title, pacs, ledger, sources
+        self._amend_seconds = amend_seconds + _COMMIT_SECONDS
+
+    async def forget_when_final(self) -> None:
+        await self._sources.kept.work(lambda item: self._bring_up_to_date(item.id), 1)
 
     async def send(self, delivery: Delivery) -> None:
-        """Whatever the event, bring the PACS up to date on its case, in order."""
-        if (item := await self._sources.kept.find(delivery.case_id)) is None:
+        await self._bring_up_to_date(delivery.case_id)
+
+    async def _bring_up_to_date(self, case_id: str) -> None:
+        if (item := await self._sources.kept.find(case_id)) is None:
             return  # it did not come as DICOM, or the PACS has it all
-        kept, ledger = item.value, self._ledger
+        kept, ledger, began = item.value, self._ledger, time.time()
         if kept.spent:
             await self._sources.forget(item)
         elif case := await ledger.find(item.id):
@@ -44,11 +54,12 @@ class PacsLink:
             # Reports first, so that a PACS that takes no segmentations still has every result.
             for document in sorted(documents, key=lambda each: each.Modality != "SR"):
                 await asyncio.to_thread(self._store, document)
-            if case.needs_reader:
+            # The identifiers are needed for as long as the verdict may still be amended.
+            final_at = case.verdict.at + self._amend_seconds if case.verdict else None
+            if case.needs_reader or (final_at and began < final_at):
                 kept = replace(kept, sent=len(history))
-                await ledger.store.commit(
-                    self._sources.kept.plan(item.id, item.version, kept, None)
-                )
+                plan = self._sources.kept.plan(item.id, item.version, kept, final_at)
+                await ledger.store.commit(plan)
             else:
                 await self._sources.forget(item)
         elif (failed := await ledger.submissions.find(item.id)) and failed.value.failure:

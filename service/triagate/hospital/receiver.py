@@ -80,7 +80,14 @@ async def open_receiver(service: Service) -> AsyncIterator[Receiver]:
         if settings.pacs:
             from triagate.hospital.pacs import PacsLink
 
-            link = PacsLink(settings.ae_title, settings.pacs, service.ledger, receiver.sources)
+            link = PacsLink(
+                settings.ae_title,
+                settings.pacs,
+                service.ledger,
+                receiver.sources,
+                service.settings.lease_seconds,
+            )
+            await stack.enter_async_context(running(link.forget_when_final()))
             await stack.enter_async_context(service.delivering(link))
         await stack.enter_async_context(running(receiver.assembly.run()))
         if settings.port:

@@ -33,5 +33,7 @@ def show(kept: bytes, spec: InputSpec) -> tuple[bytes, str]:
 
 
 def reopen(kept: bytes, spec: InputSpec) -> Decoded:
-    """The grid on which a reader draws."""
-    return nifti.decode(kept) if spec.kind == "volume" else Decoded(npy.read(kept))
+    """The grid on which a reader draws, from a kept input or a result's mask."""
+    if spec.kind == "volume":
+        return nifti.decode(kept)
+    return png.decode(kept) if png.recognises(kept) else Decoded(npy.read(kept))

@@ -4,8 +4,9 @@ import hmac
 import json
 import secrets
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Mapping
-from typing import Self
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from triagate import cases
 from triagate.cases import Case, ModelId, Step, Submission
 from triagate.errors import NotFound, SetupError
 from triagate.spec import Spec
-from triagate.store import Agenda, Blobs, Change, Store, Write
+from triagate.store import Agenda, Blobs, Change, Store, Write, open_store
 
 FORMAT = 1
 # A file this small is stored with its case: a blob would cost two more disk syncs.
@@ -27,16 +28,6 @@ class Ledger:
         self.submissions = Agenda(store, "submissions", Submission)
         self._salt = salt
         self._specs: dict[ModelId, Spec] = {}
-
-    @classmethod
-    async def open(cls, store: Store, blobs: Blobs) -> Self:
-        first = json.dumps({"format": FORMAT, "salt": secrets.token_hex(32)})
-        while (record := await store.get("store")) is None:
-            await store.commit(Change([Write("store", 0, first)]))
-        settings = json.loads(record.value)
-        if settings["format"] > FORMAT:
-            raise SetupError("These cases were stored by a newer Triagate. Upgrade to open them.")
-        return cls(store, blobs, settings["salt"].encode())
 
     def case_id(self, caller: str, idempotency_key: str | None) -> str:
         """A retry gets the id of its first try, so only one of them can ever be stored."""
@@ -52,7 +43,7 @@ class Ledger:
         event = cases.opened(case)
         if submitted_at is not None:
             event["submitted_at"] = submitted_at
-        return await self._save(case, event, files, None, 0)
+        return await self._save(case, [event], files, None, 0)
 
     async def file(self, case: Case, name: str) -> bytes:
         if name not in case.files:
@@ -102,11 +93,13 @@ class Ledger:
     async def _save(
         self,
         case: Case,
-        event: cases.Event,
+        events: list[cases.Event],
         files: Mapping[str, bytes],
         before: Case | None,
         version: int,
     ) -> Case | None:
+        # A drawn mask is named after its content, so one that the case has is not stored again.
+        files = {name: content for name, content in files.items() if name not in case.files}
         writes, blobs = [], {}
         for name, content in files.items():
             if len(content) > _SMALL_FILE:
@@ -120,13 +113,33 @@ class Ledger:
             writes=[*writes, Write(f"case:{case.id}", version, cases.encode(case).decode())],
             drop=cases.entries(before) if before else (),
             put=cases.entries(case),
-            events=[cases.encode(event).decode()],
+            events=[cases.encode(event).decode() for event in events],
         )
         if await self.store.commit(change):
             return case
         for blob in blobs.values():
             await self.blobs.delete(blob)
         return None
+
+
+@asynccontextmanager
+async def open_ledger(state: Path, redis_url: str | None) -> AsyncIterator[Ledger]:
+    try:
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        blobs = Blobs(state / "inputs")
+    except OSError as error:
+        raise SetupError(f"Cannot use {state} for state: {error.strerror}.") from None
+    store = await open_store(state, redis_url)
+    try:
+        first = json.dumps({"format": FORMAT, "salt": secrets.token_hex(32)})
+        while (record := await store.get("store")) is None:
+            await store.commit(Change([Write("store", 0, first)]))
+        settings = json.loads(record.value)
+        if settings["format"] > FORMAT:
+            raise SetupError("These cases were stored by a newer Triagate. Upgrade to open them.")
+        yield Ledger(store, blobs, settings["salt"].encode())
+    finally:
+        await store.close()
 
 
 def no_such_case() -> NotFound:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from triagate import cases
 from triagate.bundle import Bundle
-from triagate.cases import Failure, Submission
+from triagate.cases import ROUTINE, Failure, Priority, Submission
 from triagate.errors import NotFound, Overloaded, TriagateError, Unavailable
 from triagate.review import Ledger
 from triagate.serving.intake import Intake, check_repeat, digest_of
@@ -21,11 +21,19 @@ class Backlog:
         self._agenda, self._store, self._blobs = ledger.submissions, ledger.store, ledger.blobs
 
     async def submit(
-        self, caller: str, bundle: Bundle, content: bytes, idempotency_key: str | None
+        self,
+        caller: str,
+        bundle: Bundle,
+        content: bytes,
+        idempotency_key: str | None,
+        priority: Priority = ROUTINE,
     ) -> str:
         """The twin of `Intake.submit`. Returns the case's id once its input is on disk."""
         case_id = self._ledger.case_id(caller, idempotency_key)
-        submission = Submission(case_id, caller, bundle.name, time.time(), await digest_of(content))
+        digest = await digest_of(content)
+        submission = Submission(
+            case_id, caller, bundle.name, time.time(), digest, priority=priority
+        )
         while (version := await self.vacancy(submission)) is not None:
             if await self.hold(submission, version, content, Change([])):
                 break
@@ -78,6 +86,7 @@ class Backlog:
                     self._intake.choose(submission.model),
                     await self._blobs.get(blob),
                     submission.digest,
+                    submission.priority,
                     submission.at,
                 )
         except (Overloaded, Unavailable, NotFound):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 
 from triagate.bundle import Bundle
-from triagate.cases import Case
+from triagate.cases import ROUTINE, Case, Priority
 from triagate.errors import BadRequest, NotFound
 from triagate.monitor import Metrics
 from triagate.review import Ledger
@@ -35,7 +35,12 @@ class Intake:
         raise NotFound(f"No such model. This service has: {names}.", "unknown_model")
 
     async def submit(
-        self, caller: str, bundle: Bundle, content: bytes, idempotency_key: str | None
+        self,
+        caller: str,
+        bundle: Bundle,
+        content: bytes,
+        idempotency_key: str | None,
+        priority: Priority = ROUTINE,
     ) -> Case:
         """Returns only once the case is on disk, and in the queue if a person must see it."""
         ledger = self._ledger
@@ -46,7 +51,7 @@ class Intake:
                 return earlier
             if (pending := await ledger.submissions.find(case_id)) and pending.value.blob:
                 check_repeat(pending.value.digest, pending.value.model, digest, bundle.name)
-        return await self.decide(case_id, caller, bundle, content, digest)
+        return await self.decide(case_id, caller, bundle, content, digest, priority)
 
     async def decide(
         self,
@@ -55,6 +60,7 @@ class Intake:
         bundle: Bundle,
         content: bytes,
         digest: str,
+        priority: Priority,
         submitted_at: float | None = None,
     ) -> Case:
         """`submitted_at` marks an asynchronous case, whose caller is still to be told."""
@@ -69,6 +75,7 @@ class Intake:
             result=done.result,
             audit=audit,
             audit_rate=audit_rate,
+            priority=priority,
         )
         if stored := await self._ledger.add(case, done.files, submitted_at):
             self._metrics.case(case.result)

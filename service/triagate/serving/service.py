@@ -11,12 +11,12 @@ from triagate.delivery.outbox import Destination, Outbox
 from triagate.errors import SetupError
 from triagate.monitor import Metrics
 from triagate.review import Ledger, Queue
+from triagate.review.ledger import open_ledger
 from triagate.serving.backlog import Backlog
 from triagate.serving.intake import Intake
 from triagate.serving.pool import Pool
 from triagate.serving.settings import Settings
 from triagate.serving.site import Site, read_site
-from triagate.store import Blobs, open_store
 from triagate.store.background import running
 
 
@@ -56,16 +56,9 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
         if bundles.setdefault(bundle.name, bundle) is not bundle:
             raise SetupError(f"Two bundles are named {bundle.name}. Serve one of them.")
     site = read_site(settings.site, bundles)
-    try:
-        settings.state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        blobs = Blobs(settings.state / "inputs")
-    except OSError as error:
-        raise SetupError(f"Cannot use {settings.state} for state: {error.strerror}.") from None
 
     async with AsyncExitStack() as stack:
-        store = await open_store(settings.state, settings.redis_url)
-        stack.push_async_callback(store.close)
-        ledger = await Ledger.open(store, blobs)
+        ledger = await stack.enter_async_context(open_ledger(settings.state, settings.redis_url))
         pool = Pool(list(bundles.values()), settings.device, settings.workers)
         stack.push_async_callback(pool.close)
         await pool.start()
@@ -82,8 +75,8 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
             ledger,
             intake,
             Backlog(intake, ledger),
-            Queue(ledger, settings.lease_seconds),
-            Keys(store, settings.admin_key),
+            Queue(ledger, settings.lease_seconds, settings.second_reads),
+            Keys(ledger.store, settings.admin_key),
             metrics,
         )
         for name, bundle in bundles.items():

@@ -20,6 +20,7 @@ class Settings:
     lease_seconds: float = 900
     max_upload_mib: int = 512
     site: Path | None = None
+    second_reads: bool = True
     # Not a command-line option, which any user of the machine could read.
     admin_key: str | None = field(
         default_factory=lambda: os.environ.get("TRIAGATE_ADMIN_KEY", "").strip(), repr=False

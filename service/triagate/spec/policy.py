@@ -28,6 +28,7 @@ class PolicySpec(Section):
 
     tolerance: Positive | None = None  # regression
     min_dice: Share | dict[str, Share] | None = None  # segmentation
+    correct_mask: bool = False  # a reader starts from the model's mask, and so is not blind
 
     @model_validator(mode="after")
     def _limits(self) -> Self:

@@ -26,7 +26,7 @@ _POLICY_KEYS = {
     "classification": ("sets", "class_conditional", "max_miss_rate"),
     "multilabel": ("operating_points", "max_miss_rate", "rule_out"),
     "regression": ("tolerance",),
-    "segmentation": ("min_dice",),
+    "segmentation": ("min_dice", "correct_mask"),
 }
 
 

@@ -102,16 +102,16 @@ class Store(ABC):
         """Members and scores, by score and then member, from position `start`."""
 
     @abstractmethod
-    async def lease(self, index: str, now: float, until: float) -> str | None:
-        """Hold the first entry that nobody holds, and return its member."""
+    async def lease(self, index: str, now: float, until: float, avoid: str = "") -> str | None:
+        """Hold and return the first member that nobody holds, and that has no `avoid` in it."""
 
     @abstractmethod
     async def events(self, after: str | None, limit: int) -> list[tuple[str, str]]:
         """Events in commit order, each with the cursor from which to read on."""
 
     @abstractmethod
-    async def last_cursor(self) -> str | None:
-        """From which only events yet to come are read."""
+    async def earlier(self, before: str | None, limit: int) -> list[tuple[str, str]]:
+        """The same backwards, from the newest if `before` is None."""
 
     @abstractmethod
     async def close(self) -> None: ...

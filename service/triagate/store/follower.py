@@ -37,7 +37,8 @@ class Follower:
 
     async def skip_history(self) -> None:
         """On the very first start, begin at the end of the log and not at its beginning."""
-        first = Checkpoint(FORMAT, await self._store.last_cursor())
+        newest = await self._store.earlier(None, 1)
+        first = Checkpoint(FORMAT, newest[0][0] if newest else None)
         await self._store.commit(self._saving(0, first))
 
     async def checkpoint(self) -> Checkpoint:

@@ -73,8 +73,12 @@ for _, member in ipairs(redis.call('ZRANGEBYSCORE', held, '-inf', ARGV[1])) do
     redis.call('ZADD', free, redis.call('ZSCORE', index, member), member)
     redis.call('ZREM', held, member)
 end
-local first = redis.call('ZRANGE', free, 0, 0)[1]
-if not first then return false end
+local first
+for place = 0, math.huge do
+    first = redis.call('ZRANGE', free, place, place)[1]
+    if not first then return false end
+    if ARGV[3] == '' or not string.find(first, ARGV[3], 1, true) then break end
+end
 redis.call('ZADD', held, ARGV[2], first)
 redis.call('ZREM', free, first)
 return first
@@ -122,9 +126,9 @@ class RedisStore(Store):
         entries = await _call(self._client.zrange(key, start, last, withscores=True))
         return [(member, score) for member, score in entries]
 
-    async def lease(self, index: str, now: float, until: float) -> str | None:
+    async def lease(self, index: str, now: float, until: float, avoid: str = "") -> str | None:
         keys = [f"triagate:{part}:{index}" for part in ("index", "free", "held")]
-        member: str | None = await _call(self._lease_script(keys, [now, until]))
+        member: str | None = await _call(self._lease_script(keys, [now, until, avoid]))
         return member
 
     async def events(self, after: str | None, limit: int) -> list[tuple[str, str]]:
@@ -132,9 +136,10 @@ class RedisStore(Store):
         entries = await _call(self._client.xrange("triagate:events", start, count=limit))
         return [(cursor, fields["event"]) for cursor, fields in entries]
 
-    async def last_cursor(self) -> str | None:
-        entries = await _call(self._client.xrevrange("triagate:events", count=1))
-        return str(entries[0][0]) if entries else None
+    async def earlier(self, before: str | None, limit: int) -> list[tuple[str, str]]:
+        start = f"({before}" if before else "+"
+        entries = await _call(self._client.xrevrange("triagate:events", start, count=limit))
+        return [(cursor, fields["event"]) for cursor, fields in entries]
 
     async def close(self) -> None:
         await self._client.aclose()

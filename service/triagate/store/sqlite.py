@@ -58,7 +58,7 @@ class SqliteStore(Store):
         query = "SELECT member, score FROM entries WHERE name = ? ORDER BY 2, 1 LIMIT ? OFFSET ?"
         return await self._select(query, index, limit, start)
 
-    async def lease(self, index: str, now: float, until: float) -> str | None:
+    async def lease(self, index: str, now: float, until: float, avoid: str = "") -> str | None:
         def hold_first() -> str | None:
             self._db.execute(
                 "UPDATE entries SET held_until = 0"
@@ -68,9 +68,10 @@ class SqliteStore(Store):
             rows = self._db.execute(
                 "UPDATE entries SET held_until = :until WHERE name = :name AND member = ("
                 " SELECT member FROM entries INDEXED BY by_hold"
-                " WHERE name = :name AND held_until = 0 ORDER BY score, member LIMIT 1"
+                " WHERE name = :name AND held_until = 0"
+                " AND (:avoid = '' OR NOT instr(member, :avoid)) ORDER BY score, member LIMIT 1"
                 ") RETURNING member",
-                {"until": until, "name": index},
+                {"until": until, "name": index, "avoid": avoid},
             ).fetchall()
             return str(rows[0][0]) if rows else None
 
@@ -80,9 +81,9 @@ class SqliteStore(Store):
         query = "SELECT CAST(cursor AS TEXT), event FROM events WHERE cursor > ? ORDER BY cursor"
         return await self._select(query + " LIMIT ?", int(after or 0), limit)
 
-    async def last_cursor(self) -> str | None:
-        rows = await self._select("SELECT cursor FROM events ORDER BY cursor DESC LIMIT 1")
-        return str(rows[0][0]) if rows else None
+    async def earlier(self, before: str | None, limit: int) -> list[tuple[str, str]]:
+        query = "SELECT CAST(cursor AS TEXT), event FROM events WHERE cursor < ? ORDER BY cursor"
+        return await self._select(query + " DESC LIMIT ?", before or 2**63 - 1, limit)
 
     async def close(self) -> None:
         await self._run(self._db.close)

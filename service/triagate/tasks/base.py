@@ -8,8 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from triagate.arrays import Array, Flags, Floats
-from triagate.errors import SetupError
+from triagate.errors import BadRequest, SetupError
 from triagate.inputs import Decoded, Prepared
+from triagate.inputs.sheet import Sheet
 from triagate.spec import Section, Spec
 from triagate.stats.certify import Risk
 
@@ -93,6 +94,10 @@ class Task(ABC):
     @abstractmethod
     def statements(self, answer: Mapping[str, Any]) -> list[tuple[str, str | float]]:
         """A prediction or a verdict as named values, for a report."""
+
+    def from_cell(self, cell: str, sheet: Sheet) -> dict[str, Any]:
+        """A table's cell as `verdict` takes it."""
+        raise BadRequest(f"A table cannot hold the truth of a {self.spec.task} case.")
 
     def contradicts(self, prediction: Answer, verdict: Answer, files: Files) -> bool:
         """Whether the verdict makes the prediction an error, as the certificate means it.

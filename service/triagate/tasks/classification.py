@@ -11,6 +11,7 @@ import numpy as np
 from triagate.arrays import Array, Flags, Floats
 from triagate.errors import BadInput, BadRequest, SetupError
 from triagate.inputs import Decoded, Prepared
+from triagate.inputs.sheet import Sheet
 from triagate.spec import plain
 from triagate.stats.certify import Risk
 from triagate.stats.conformal import adaptive_scores, conformal_cutoff
@@ -82,6 +83,9 @@ class Classification(Task):
         if number is None:
             raise BadRequest(f"label must be one of {self.spec.classes}.", "unknown_label")
         return {"label": self.spec.classes[number]}, {}
+
+    def from_cell(self, cell: str, sheet: Sheet) -> dict[str, Any]:
+        return {"label": cell}
 
     def statements(self, answer: Mapping[str, Any]) -> list[tuple[str, str | float]]:
         return [("Finding", answer["label"])]

@@ -4,6 +4,7 @@ Probabilities get no temperature, since the user's operating points refer to the
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from triagate.arrays import Array, Flags, Floats, finite_rows
 from triagate.errors import BadInput, BadRequest
 from triagate.inputs import Decoded, Prepared
+from triagate.inputs.sheet import Sheet
 from triagate.spec import plain
 from triagate.stats.certify import Risk
 from triagate.stats.conformal import conformal_cutoff
@@ -87,6 +89,10 @@ class Multilabel(Task):
         if findings is None or named - set(map(plain, classes)):
             raise BadRequest(f"findings must list some, or none, of {classes}.", "unknown_label")
         return {"findings": [name for name in classes if plain(name) in named]}, {}
+
+    def from_cell(self, cell: str, sheet: Sheet) -> dict[str, Any]:
+        nothing = plain(cell) in map(plain, self.spec.data.no_finding)
+        return {"findings": [] if nothing else re.split("[|;,]", cell)}
 
     def statements(self, answer: Mapping[str, Any]) -> list[tuple[str, str | float]]:
         found = answer["findings"]

@@ -13,6 +13,7 @@ import numpy as np
 from triagate.arrays import Array, Flags, Floats
 from triagate.errors import BadInput, BadRequest, SetupError
 from triagate.inputs import Decoded, Prepared
+from triagate.inputs.sheet import Sheet, number
 from triagate.stats.certify import Risk
 from triagate.stats.conformal import conformal_cutoff
 from triagate.stats.temperature import fit_temperature
@@ -83,6 +84,12 @@ class Regression(Task):
         if (value := given.get("value")) is None or not math.isfinite(value):
             raise BadRequest("value must be a number.", "bad_value")
         return {"value": float(value)}, {}
+
+    def from_cell(self, cell: str, sheet: Sheet) -> dict[str, Any]:
+        try:
+            return {"value": number(cell, sheet.grouping)}
+        except ValueError as error:
+            raise BadRequest(f"The value {error}.", "bad_value") from None
 
     def statements(self, answer: Mapping[str, Any]) -> list[tuple[str, str | float]]:
         return [("Value", answer["value"])]

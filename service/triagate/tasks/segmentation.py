@@ -84,8 +84,8 @@ class Segmentation(Task):
         )
         # Written anew, which leaves behind whatever the reader's tool put in the header.
         file, suffix = grid.file(mask)
-        answer = {"mask": f"verdict{suffix}", "sha256": hashlib.sha256(mask.tobytes()).hexdigest()}
-        return answer, {f"verdict{suffix}": file}
+        name = f"drawn-{hashlib.sha256(mask.data).hexdigest()[:16]}{suffix}"
+        return {"mask": name}, {name: file}
 
     def statements(self, answer: Mapping[str, Any]) -> list[tuple[str, str | float]]:
         if "structures" not in answer:

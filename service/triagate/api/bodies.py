@@ -1,0 +1,14 @@
+"""A person's answer, as JSON."""
+
+from pydantic import BaseModel, StrictFloat
+
+MAX_ANSWER_BYTES = 2**28  # room for a volume's mask
+
+
+class AnswerBody(BaseModel):
+    """The one field that the task takes. `mask` is a PNG, NIfTI or .npy file in base64."""
+
+    label: str | None = None
+    findings: list[str] | None = None
+    value: StrictFloat | None = None
+    mask: str | None = None

@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from triagate.cli.options import RedisOption, StateOption
+from triagate.serving.settings import Settings
+
+
+def export(
+    model: Annotated[str, typer.Argument(help="The name of the model whose cases to write.")],
+    out: Annotated[Path, typer.Option(help="The folder to write them to.")],
+    limit: Annotated[int | None, typer.Option(min=1, help="Only this many, from the top.")] = None,
+    state: StateOption = Settings.state,
+    redis_url: RedisOption = None,
+) -> None:
+    """Write reviewed cases as training data, ranked by epistemic uncertainty."""
+    import asyncio
+
+    from triagate.errors import SetupError
+    from triagate.review.export import export
+    from triagate.review.ledger import open_ledger
+
+    async def run() -> int:
+        async with open_ledger(state, redis_url) as ledger:
+            return await export(ledger, model, out, limit)
+
+    if not state.is_dir():
+        raise SetupError(f"{state} does not exist. Give the service's --state.")
+    try:
+        count = asyncio.run(run())
+    except OSError as error:
+        raise SetupError(f"Cannot write {error.filename}: {error.strerror}.") from None
+    print(
+        f"Wrote {count:,} cases to {out / 'labels.csv'}. They are patient data. Train on them; "
+        "they cannot certify, since they are mostly the hard cases."
+    )

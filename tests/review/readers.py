@@ -1,0 +1,25 @@
+import httpx
+
+from tests.support import encode
+
+
+class Reader:
+    def __init__(self, server, name):
+        self.key = server.http.post("/keys", json={"name": name, "roles": ["review"]}).json()["key"]
+        headers = {"Authorization": f"Bearer {self.key}"}
+        self.http = httpx.Client(base_url=server.url, headers=headers, timeout=60, trust_env=False)
+
+    def claim(self, **params):
+        reply = self.http.post("/reviews/claim", params=params)
+        return reply.json() if reply.status_code == 200 else None
+
+    def act(self, action, claim, **body):
+        path = f"/reviews/{claim['case_id']}/{action}"
+        return self.http.post(path, json={"lease": claim["lease"], **body})
+
+    def read(self, **body):
+        return self.act("verdict", self.claim(), **body).json()
+
+
+def send(server, image, **params):
+    return server.http.post("/predict", content=encode(image), params=params).json()["case_id"]
