@@ -123,7 +123,9 @@ def test_a_contradicted_audit_is_disputed_read_again_and_adjudicated(site):
     assert third.act("verdict", claim, outcome="second_opinion").status_code == 422
     case = third.act("verdict", claim, label="left").json()
     assert (case["verdict"]["label"], case["disputed"]) == ("left", False)
-    assert types(case) == ["opened", "claimed", "read", "disputed", "claimed", "read", "claimed", "read", "reviewed"]
+    assert (
+        " ".join(types(case)) == "opened claimed read disputed claimed read claimed read reviewed"
+    )
 
 
 def test_what_settles_a_case(site):
