@@ -36,7 +36,8 @@ class UNet(nn.Module):
         conv, up = (getattr(nn, f"{name}{dimensions}d") for name in ("Conv", "ConvTranspose"))
         self.first = nn.Sequential(conv(1, 4, 3, padding=1), nn.GroupNorm(2, 4), nn.ReLU())
         self.down = nn.Sequential(conv(4, 8, 2, 2), nn.ReLU(), nn.Dropout(0.3), up(8, 4, 2, 2))
-        self.last = nn.Sequential(conv(8, 4, 3, padding=1), nn.Dropout(0.2), conv(4, 3, 1))
+        drop = nn.Dropout(0.2, inplace=True)
+        self.last = nn.Sequential(conv(8, 4, 3, padding=1), drop, conv(4, 3, 1))
 
     def forward(self, images):
         skip = self.first(images)

@@ -111,8 +111,8 @@ def compiled(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("name", "sampling"), MODELS.items())
-def test_both_runtimes_equal_plain_passes(compiled, name, sampling):
-    cases, features = cases_for(name), []
+def test_both_runtimes_equal_plain_passes_and_each_other(compiled, name, sampling):
+    cases, results = cases_for(name), []
     for runtime in RUNTIMES:
         model, plan, load = compiled(name, runtime, sampling)
         for module in model.modules():
@@ -124,7 +124,9 @@ def test_both_runtimes_equal_plain_passes(compiled, name, sampling):
         assert expected.std(axis=1).mean() > 5e-3
         assert plan.batched
         assert runtime == "onnx" or plan.vectorised
-        features.append(hidden)
+        results.append((outputs, hidden))
+    outputs, features = zip(*results, strict=True)
+    assert outputs[0] == pytest.approx(outputs[1], abs=1e-4)
     if "local" not in name:  # there, torch's are the squares of ONNX's
         assert features[0] == pytest.approx(features[1], abs=1e-4)
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from triagate.methods.pytorch.survey import switch_on
-from triagate.runtime.torch_calls import OpenAttention, main_output
+from triagate.runtime.torch_calls import PlainDropout, main_output
 
 
 class _Exported(nn.Module):
@@ -20,7 +20,7 @@ class _Exported(nn.Module):
         self.model = model
 
     def forward(self, batch: Tensor) -> Tensor:
-        with OpenAttention():
+        with PlainDropout():
             return main_output(self.model(batch))
 
 

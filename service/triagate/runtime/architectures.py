@@ -21,6 +21,7 @@ _FORMS = (
     "model.py:function or package.module:function"
 )
 _FETCHES = re.compile(r"pretrained|checkpoint|weights|cache_dir")
+_NAMES_A_BACKBONE = re.compile(r'"backbone": "|"use_pretrained_backbone": true')  # at any depth
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,9 @@ def _transformers(arch: Architecture, folder: Path) -> Any:
     import transformers
 
     values = json.loads((folder / arch.name).read_bytes()) | arch.arguments
-    config = transformers.AutoConfig.for_model(**values)
-    if getattr(config, "backbone", None) or getattr(config, "use_pretrained_backbone", False):
+    if _NAMES_A_BACKBONE.search(json.dumps(values)):
         raise SetupError(f"{arch.name} would download its backbone. Serve this model as ONNX.")
+    config = transformers.AutoConfig.for_model(**values)
     return hub_class(values).from_config(
         config, trust_remote_code=False, attn_implementation="eager", dtype="float32"
     )

@@ -46,7 +46,7 @@ class Launcher:
         """The last launch repeats a case, up to the next size."""
         sizes = [size for size in self._sizes if size <= most]
         if kind not in self._warm:
-            # A bundle's probes run every stage at load, so that no request meets a new shape.
+            # All at once, so that one run of a stage is enough to warm it.
             self._warm.add(kind)
             for size in reversed(sizes):
                 launch(np.arange(size) % count)

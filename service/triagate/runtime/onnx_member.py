@@ -7,8 +7,6 @@ and draw. Where the noise is on the weights, each draw has a head of its own.
 
 from pathlib import Path
 
-import numpy as np
-
 from triagate.arrays import Array, Floats
 from triagate.runtime.device import Device
 from triagate.runtime.launches import LIMITS, ONE_ROW, Cases, Launcher, Limits, cut, joined
@@ -59,8 +57,7 @@ class OnnxMember:
 
     def start(self, tensors: Floats) -> State:
         def launch(cases: Cases) -> list[Array]:
-            batch = tensors[cases]
-            return self._trunk.run({"input": batch, "rows": np.array([len(batch)])})
+            return self._trunk.run({"input": tensors[cases]})
 
         most = self._limits.rows(4 * tensors[0].size, self._plan.trunk_width)
         return self._launcher.run(launch, "trunk", len(tensors), most, axis=1)
@@ -82,8 +79,6 @@ class OnnxMember:
         def launch(cases: Cases) -> list[Array]:
             feed.update((f"state{n}", array[:, cases]) for n, array in enumerate(state))
             size = feed["state0"].shape[1]
-            feed["rows"] = np.array([size * len(draws)])
-            feed["grid"] = np.array([1, size, len(draws), 1])
             output, features = self._heads[turn].run(feed)
             return [output.reshape(size, len(draws), -1), features[:: len(draws)]]
 

@@ -35,8 +35,8 @@ def main_output(result: Any) -> Tensor:
     return result if isinstance(result, Tensor) else main_output(result[0])
 
 
-class OpenAttention(TorchFunctionMode):
-    """Spells out attention that has dropout, which the fused kernel hides and an export loses."""
+class PlainDropout(TorchFunctionMode):
+    """Spells out the dropout that an export loses in fused attention, or disguises in place."""
 
     def __torch_function__(
         self, func: Function, types: Any, args: Any = (), kwargs: Any = None
@@ -53,10 +53,14 @@ class OpenAttention(TorchFunctionMode):
         return self.call(func, args, kwargs)
 
     def call(self, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+        if func is functional.dropout and kwargs["inplace"] and kwargs["training"]:
+            result = func(args[0].clone(), kwargs["p"])
+            args[0].copy_(result)
+            return result
         return func(*args, **kwargs)
 
 
-class RandomCalls(OpenAttention):
+class RandomCalls(PlainDropout):
     """Takes all randomness from `noise`.
 
     vmap cannot write a draw into a tensor that all draws share. So without `in_place`, a call
