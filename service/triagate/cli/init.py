@@ -1,12 +1,10 @@
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
 from triagate.errors import SetupError
-from triagate.spec.model import Method, Output
-from triagate.spec.root import TaskName
 
 
 def _text(help: str) -> Any:
@@ -31,11 +29,11 @@ def init(
     ] = "onnx",
     out: Annotated[Path, typer.Option(help="The folder to write to, or a .toml file.")] = Path(),
     name: Annotated[str, _text("What the service will call the model.")] = "",
-    task: Annotated[TaskName | None, typer.Option(help="What the model does.")] = None,
+    task: Annotated[str, _text("classification, multilabel, regression or segmentation.")] = "",
     classes: Annotated[str, _text("Their names, in the model's order, with commas.")] = "",
-    output: Annotated[Output | None, typer.Option(help="What the model's outputs mean.")] = None,
+    output: Annotated[str, _text("What the model gives: logits, probabilities, mean, ...")] = "",
     output_name: Annotated[str, _text("Which output to read, if an ONNX file has several.")] = "",
-    method: Annotated[Method | None, typer.Option(help="The source of uncertainty.")] = None,
+    method: Annotated[str, _text("The source of uncertainty: mc_dropout, laplace, tta, ...")] = "",
     size: Annotated[str, _text("Of the input: 224, HEIGHTxWIDTH or DEPTHxHEIGHTxWIDTH.")] = "",
     channels: Annotated[int | None, typer.Option(help="Of the input.")] = None,
     mean: Annotated[str, _text("Subtracted from pixel values in 0..1, with commas.")] = "",
@@ -49,6 +47,8 @@ def init(
     """Write a commented model.toml for a model."""
     from triagate.onboarding import steps
     from triagate.onboarding.facts import Choices
+    from triagate.spec.model import Method, Output
+    from triagate.spec.root import TaskName
 
     sides = _numbers("--size", re.sub("[xX\u00d7]", ",", size), int)
     keys = {
@@ -62,11 +62,11 @@ def init(
         arch=arch,
         runtime=runtime,
         name=name,
-        task=task,
+        task=_one_of("--task", task, TaskName),
         classes=_items(classes),
-        output=output,
+        output=_one_of("--output", output, Output),
         output_name=output_name,
-        method=method,
+        method=_one_of("--method", method, Method),
         held_out=held_out,
         input={key: value for key, value in keys.items() if value not in (None, [])},
     )
@@ -77,6 +77,13 @@ def init(
         if items:
             print(f"\n{heading}:", *items, sep="\n  ")
     print(f"\nThen: triagate build {toml} --data DATA --out BUNDLE")
+
+
+def _one_of(option: str, text: str, choices: Any) -> Any:
+    """Typer could check this, but every command would then wait for the schema's import."""
+    if text and text not in get_args(choices):
+        raise SetupError(f"{option} is one of {', '.join(get_args(choices))}.")
+    return text or None
 
 
 def _items(text: str) -> list[str]:
