@@ -168,7 +168,7 @@ def _numbers(cells: list[str]) -> list[float]:
     values = []
     for cell in cells:
         try:
-            values.append(number(cell, ";"))
+            values.append(number(cell, ""))
         except ValueError:
             continue
     return values if 2 * len(values) > len(cells) else []
