@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from triagate.errors import SetupError
 from triagate.onboarding.facts import Choices, Facts
 from triagate.spec import DEFAULT_PASSES, SAMPLED, Spec, describe_errors
-from triagate.spec.root import _OUTPUTS as OUTPUTS
+from triagate.spec.root import OUTPUTS as OUTPUTS
 from triagate.spec.root import TaskName
 from triagate.tasks import task_for
 

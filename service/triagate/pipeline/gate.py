@@ -47,6 +47,9 @@ class Gate:
             self.fault = self.fault or "it was built without a certificate"
         self._task = task_for(spec, self.ladder.calibration)
         self._familiar = bundle.familiar()
+        if self.device == "cuda":  # each stage's first launch is slow, so no case should meet it
+            stages = [stage.model_copy(update={"stop": -math.inf}) for stage in self.ladder.stages]
+            climb(self._networks, self._task, stages, np.zeros((1, *spec.input.shape), np.float32))
 
     def decide(self, cases: Cases) -> list[Decided]:
         size = len(cases)

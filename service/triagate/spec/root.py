@@ -16,7 +16,7 @@ from triagate.spec.policy import PolicySpec
 TaskName = Literal["classification", "multilabel", "regression", "segmentation"]
 
 _SCORES = ("logits", "probabilities")
-_OUTPUTS = {
+OUTPUTS = {
     "classification": (*_SCORES, "evidence"),
     "multilabel": _SCORES,
     "regression": ("mean", "mean_variance", "mean_log_variance", "quantiles", "evidence"),
@@ -61,7 +61,7 @@ class Spec(Section):
                 unset = [name for name in self.classes[1:] if name not in policy.min_dice]
                 require(not unset, f"policy.min_dice has no floor for {unset}")
         require(task == "segmentation" or not self.input.tile, "input.tile is for segmentation")
-        outputs = _OUTPUTS[task]
+        outputs = OUTPUTS[task]
         require(self.model.output in outputs, f"model.output for {task} is one of {outputs}")
         for key in {key for keys in _POLICY_KEYS.values() for key in keys} - {*_POLICY_KEYS[task]}:
             unset = getattr(policy, key) == PolicySpec.model_fields[key].default
