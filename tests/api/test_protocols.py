@@ -13,7 +13,10 @@ from tritonclient.utils import InferenceServerException
 from loadtests.servers import ADMIN_KEY
 from tests.peers import eventually, files_holding
 from tests.support import clear_case, dicom, encode, strange_case
+from triagate.api import tensors
 from triagate.client import Client, TriagateError
+from triagate.inputs import decode
+from triagate.spec import InputSpec
 
 CLEAR, STRANGE = encode(clear_case()), encode(strange_case())
 ASYNC = {"Prefer": "wait=5, Respond-Async"}
@@ -171,6 +174,15 @@ def test_an_unmodified_triton_client_gets_decisions(server, client):
 def test_a_tensor_that_is_not_what_it_says_is_refused(server, given):
     reply = server.http.post(INFER, json={"inputs": [{"name": "x", **given}]})
     assert (reply.status_code, reply.json()["code"]) == (422, "invalid_request")
+
+
+def test_rows_come_as_numbers_or_as_text():
+    spec, rows = InputSpec(kind="table", columns=["a", "b"]), np.float32([[0.1, 2], [-3, 4e-9]])
+    texts = np.array([b'{"b": 2, "a": 0.1}', b"a,b\n-3,4e-9"], object)
+    for sent in (tensor(rows, "FP32"), tensor(rows, "FP32", False), tensor(texts, "BYTES", False)):
+        body, header_length = triton.InferenceServerClient.generate_request_body(sent)
+        _, contents = tensors.read(body, header_length, spec)
+        assert np.array_equal([decode(content, spec).values for content in contents], rows)
 
 
 def test_a_compressed_body_is_held_to_the_upload_limit(server):

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import highdicom
 import numpy as np
 import pytest
+from fhir.resources.R4B.bundle import Bundle
 from pydicom import Dataset, dcmread
 
 from loadtests.servers import Triagate, free_port
@@ -170,7 +171,9 @@ def test_a_series_by_stow_gets_a_segmentation_on_its_own_slices(site, pacs):
         return site.server.http.post("/predict?model=deep", files=parts, headers=headers).json()
 
     assert post(files)["case_id"] == post(files[::-1])["case_id"]
-    assert post(files)["prediction"]["shape"] == list(SHAPE)
+    resources = site.server.http.get(f"/cases/{post(files)['case_id']}/fhir").json()
+    observation = Bundle.model_validate(resources).entry[1].resource
+    assert observation.component[1].valueQuantity.value == int((mask == 2).sum())
 
 
 def test_a_multi_frame_mask_lies_on_the_right_frames(site):

@@ -6,22 +6,10 @@ from contextlib import suppress
 
 import pytest
 
-from triagate.store import Agenda, Change, Follower, Write, agenda, follower, open_store
+from triagate.store import Agenda, Change, Follower, Write, agenda, follower
 from triagate.store.background import running, surviving
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
-async def store(store_options, tmp_path):
-    opened = await open_store(tmp_path, store_options[1] if store_options else None)
-    yield opened
-    await opened.close()
 
 
 async def add_up(total, events):

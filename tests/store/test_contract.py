@@ -13,18 +13,6 @@ from triagate.store import Change, Write, open_store
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
-async def store(store_options, tmp_path):
-    opened = await open_store(tmp_path, store_options[1] if store_options else None)
-    yield opened
-    await opened.close()
-
-
 async def test_a_change_applies_whole_or_not_at_all(store):
     assert await store.commit(Change([Write("a", 0, "één")]))
     both = [Write("b", 0, "two"), Write("a", 0, "again")]

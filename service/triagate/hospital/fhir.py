@@ -42,7 +42,7 @@ def bundle(case: Case, standing: Standing, subject: str | None) -> Resource:
     if standing.reviewer:
         common["performer"] = [{"display": standing.reviewer}]
 
-    observation = {"resourceType": "Observation", **common, **_values(standing)}
+    observation = {"resourceType": "Observation", **common, **_values(model.name, standing)}
     if standing.status == "accepted":
         observation["device"] = _reference(device)
     report = {"resourceType": "DiagnosticReport", **common, "result": [_reference(observation)]}
@@ -72,13 +72,15 @@ def bundle(case: Case, standing: Standing, subject: str | None) -> Resource:
     return {"resourceType": "Bundle", "type": "transaction", "entry": entries}
 
 
-def _values(standing: Standing) -> Resource:
+def _values(model: str, standing: Standing) -> Resource:
     parts = [{"code": {"text": name}, **_value(value)} for name, value in standing.statements]
     if not parts:
         coding = [{"system": _ABSENT, "code": "temp-unknown"}]
         return {"dataAbsentReason": {"coding": coding, "text": WORDING[standing.status]}}
-    # A lone statement is the Observation itself, and its name says what "present" is about.
-    return parts[0] if len(parts) == 1 else {"component": parts}
+    if len(parts) > 1:
+        return {"component": parts}
+    # Alone in a chart, "present" or 3.1 must still say what it is about.
+    return parts[0] | {"code": {"text": f"{model}: {standing.statements[0][0]}"}}
 
 
 def _value(value: str | float) -> Resource:
