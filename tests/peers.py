@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import secrets
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,6 +15,7 @@ from standardwebhooks import Webhook
 
 from loadtests.servers import Server, free_port
 from tests.support import missing, need
+from triagate.client import Client
 
 SECRET = "whsec_" + "c2VjcmV0" * 5
 _DICOMWEB = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
@@ -28,11 +30,13 @@ def eventually(probe, seconds=90):
     return value
 
 
-def settle_next(server, **answer):
-    claim = server.http.post("/reviews/claim").json()
-    body = {"lease": claim["lease"], **answer}
-    server.http.post(f"/reviews/{claim['case_id']}/verdict", json=body).raise_for_status()
-    return claim["case_id"]
+def read_next(server, wanted=None, **answer):
+    """As a reader who is new each time: the next case, or the `wanted` one. Returns its id."""
+    person = {"name": secrets.token_hex(4), "roles": ["review"]}
+    with Client(server.url, server.http.post("/keys", json=person).json()["key"]) as reader:
+        while wanted not in (None, (claim := reader.claim()).case_id):
+            pass
+        return reader.settle(claim, **answer).case_id
 
 
 def metric(server, series):

@@ -10,12 +10,12 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from ssl import SSLContext
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 import httpx
-from msgspec import Struct, convert, json
+from msgspec import Struct, convert, json, structs
 
-from triagate.cases.records import Decision, ModelId, State, Uncertainty
+from triagate.cases.records import Decision, ModelId, Outcome, State, Uncertainty, Urgency
 from triagate.errors import TriagateError, Unavailable
 
 __all__ = ["Answer", "Case", "Claim", "Client", "Input", "TriagateError"]
@@ -23,6 +23,13 @@ __all__ = ["Answer", "Case", "Claim", "Client", "Input", "TriagateError"]
 Input = bytes | Path | Mapping[str, Any]  # a file, or a table row
 
 _TRIES = 4
+
+
+class Options(TypedDict, total=False):
+    model: str
+    key: str  # the Idempotency-Key
+    urgency: Urgency
+    deadline: datetime  # with its zone
 
 
 class Answer(Struct, frozen=True):
@@ -43,6 +50,9 @@ class Case(Struct, frozen=True):
     case_id: str
     state: State | Literal["pending", "failed"]
     created_at: datetime
+    urgency: Urgency | None = None
+    due_at: datetime | None = None
+    disputed: bool | None = None
     decision: Decision | None = None
     reasons: list[str] | None = None
     prediction: dict[str, Any] | None = None
@@ -56,7 +66,13 @@ class Claim(Struct, frozen=True):
     expires_at: datetime
     model: ModelId
     input: str  # a link, for `Client.fetch`
+    urgency: Urgency
+    due_at: datetime
+    task: str
     classes: list[str] = []
+    draft: dict[str, Any] | None = None  # this reader's verdict that came too late
+    reads: list[dict[str, Any]] = []  # the two that differ, for an adjudicator
+    starting_mask: str | None = None
 
 
 class Client:
@@ -85,22 +101,22 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def predict(self, *files: Input, model: str | None = None, key: str | None = None) -> Answer:
-        """One case: a file, a row, or the files of a series. `key` is its Idempotency-Key."""
-        return json.decode(self._post("/predict", files, model, key).content, type=Answer)
+    def predict(self, *files: Input, **options: Unpack[Options]) -> Answer:
+        """One case: a file, a row, or the files of a series."""
+        return json.decode(self._post("/predict", files, options).content, type=Answer)
 
     def predict_many(
-        self, inputs: Sequence[Input], *, model: str | None = None, key: str | None = None
+        self, inputs: Sequence[Input], **options: Unpack[Options]
     ) -> list[Answer | TriagateError]:
         """A case for each input, in order."""
-        results = self._post("/predict/batch", inputs, model, key).json()["results"]
+        results = self._post("/predict/batch", inputs, options).json()["results"]
         return [
             _error(each["error"]) if "error" in each else convert(each, Answer) for each in results
         ]
 
-    def submit(self, *files: Input, model: str | None = None, key: str | None = None) -> str:
+    def submit(self, *files: Input, **options: Unpack[Options]) -> str:
         """Like `predict`, but returns the case's id as soon as its input is stored."""
-        reply = self._post("/predict", files, model, key, Prefer="respond-async")
+        reply = self._post("/predict", files, options, Prefer="respond-async")
         return str(reply.json()["case_id"])
 
     def wait(self, case_id: str, timeout: float = 3600) -> Answer:
@@ -121,26 +137,45 @@ class Client:
         """What a link in a claim, prediction or verdict leads to."""
         return self._send("GET", httpx.URL(link).path).content
 
-    def claim(self) -> Claim | None:
-        """Lease the next case that waits for a reader."""
-        reply = self._send("POST", "/reviews/claim")
+    def claim(self, model: str | None = None, wait: float = 0) -> Claim | None:
+        """Lease the case that is due first, waiting up to `wait` seconds for one."""
+        query = {"wait": wait, **({"model": model} if model else {})}
+        reply = self._send("POST", "/reviews/claim", params=query)
         return json.decode(reply.content, type=Claim) if reply.content else None
 
-    def settle(self, claim: Claim, **answer: Any) -> Case:
-        """`answer` is the task's: `label`, `findings`, `value`, or `mask` as a file's bytes."""
-        body = json.encode({"lease": claim.lease, **answer})
-        reply = self._send("POST", f"/reviews/{claim.case_id}/verdict", content=body)
+    def renew(self, claim: Claim) -> Claim:
+        until = self._review(claim, "renew").json()["expires_at"]
+        return structs.replace(claim, expires_at=convert(until, datetime))
+
+    def release(self, claim: Claim) -> None:
+        self._review(claim, "release")
+
+    def settle(self, claim: Claim, outcome: Outcome = "answered", **answer: Any) -> Case:
+        """`answer` is `label`, `findings`, `value`, or `mask` as a file's bytes; and a `note`."""
+        reply = self._review(claim, "verdict", outcome=outcome, **answer)
         return json.decode(reply.content, type=Case)
 
+    def amend(self, claim: Claim, **answer: Any) -> Case:
+        """Change a read after seeing the model's answer."""
+        path = f"/reviews/{claim.case_id}/amendment"
+        return json.decode(self._send("POST", path, content=json.encode(answer)).content, type=Case)
+
+    def _review(self, claim: Claim, step: str, **fields: Any) -> httpx.Response:
+        body = json.encode({"lease": claim.lease, **fields})
+        return self._send("POST", f"/reviews/{claim.case_id}/{step}", content=body)
+
     def _post(
-        self, path: str, inputs: Sequence[Input], model: str | None, key: str | None, **headers: str
+        self, path: str, inputs: Sequence[Input], options: Options, **headers: str
     ) -> httpx.Response:
+        query = {name: str(value) for name, value in options.items() if value is not None}
+        if unknown := query.keys() - Options.__annotations__.keys():
+            raise TypeError(f"Unknown option {unknown.pop()!r}.")
         return self._send(
             "POST",
             path,
             files=[("file", ("case", _content(each))) for each in inputs],  # names may identify
-            params={"model": model} if model else None,
-            headers={"Idempotency-Key": key or secrets.token_hex(16), **headers},
+            headers={"Idempotency-Key": query.pop("key", None) or secrets.token_hex(16), **headers},
+            params=query,
         )
 
     def _send(self, method: str, path: str, **arguments: Any) -> httpx.Response:

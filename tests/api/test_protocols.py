@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -99,12 +100,19 @@ def test_a_batch_has_a_result_or_an_error_for_each_item(server, client, tmp_path
 
 
 def test_the_client_reviews_blind(server, client):
-    case_id = client.predict(STRANGE).case_id
+    client.predict(STRANGE)
+    soon = datetime.now(UTC).replace(microsecond=0) + timedelta(minutes=30)
+    case_id = client.predict(STRANGE, urgency="urgent", deadline=soon).case_id
     with Client(server.url, key_for(server, "reader", "review")) as reader:
-        claim = claim_of(reader, case_id)
+        reader.release(reader.claim())
+        claim = reader.claim("bars", wait=1)
+        assert (claim.case_id, claim.urgency, claim.due_at) == (case_id, "urgent", soon)
+        assert reader.renew(claim).expires_at > claim.expires_at
         assert reader.fetch(claim.input).startswith(b"\x89PNG")
         assert reader.case(case_id).prediction is None
         assert reader.settle(claim, label=claim.classes[1]).verdict["label"] == "middle"
+        assert reader.amend(claim, label="left").verdict["label"] == "left"
+        assert reader.settle(reader.claim(), "poor_image").verdict["outcome"] == "poor_image"
         with pytest.raises(TriagateError) as raised:
             reader.predict(CLEAR)
         assert raised.value.status == 403

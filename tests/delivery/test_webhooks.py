@@ -1,7 +1,7 @@
 import pytest
 
 from loadtests.servers import Triagate
-from tests.peers import SECRET, Receiver, eventually, files_holding, metric, settle_next
+from tests.peers import SECRET, Receiver, eventually, files_holding, metric, read_next
 from tests.support import clear_case, encode, strange_case, write_project
 from triagate.errors import SetupError
 from triagate.library import build
@@ -27,11 +27,11 @@ def test_a_receiver_that_is_down_across_a_restart_gets_every_webhook(
     with serving(bundle, tmp_path, receiver.toml(), *store_options) as server:
         for seed in range(4):
             post(server, encode(strange_case(seed)))
-        expected = [("case.reviewed", settle_next(server, label="left")) for _ in range(3)]
+        expected = [("case.reviewed", read_next(server, label="left")) for _ in range(3)]
         eventually(lambda: "unreachable" in server.log.read_text())
         assert metric(server, "triagate_pending_deliveries") > 0
         # These are killed before the follower, or a worker, has had time for them.
-        expected.append(("case.reviewed", settle_next(server, label="left")))
+        expected.append(("case.reviewed", read_next(server, label="left")))
         expected.append(("case.decided", post(server, encode(clear_case()), **ASYNC)))
         expected.append(("case.failed", post(server, b"not an image", **ASYNC)))
         server.kill()
@@ -58,11 +58,17 @@ def test_corrections_reach_the_configured_targets_and_no_other(tmp_path):
         with server:
             for _ in range(2):
                 post(server, encode(clear_case()))
-            agreed, wrong = (settle_next(server, label=label) for label in ("left", "right"))
-            eventually(lambda: len(everything.taken) == 2 and choosy.taken)
+            agreed, wrong = (read_next(server, label=label) for label in ("left", "right"))
+            eventually(lambda: ("case.disputed", wrong) in everything.news())
+            assert read_next(server, label="right") == wrong
+            eventually(lambda: len(everything.taken) == 3 and choosy.taken)
             eventually(lambda: metric(server, "triagate_pending_deliveries") == 0)
-    assert everything.news() == [("case.corrected", wrong), ("case.reviewed", agreed)]
-    assert (len(everything.tries), len(set(everything.tries))) == (4, 2)
+    assert everything.news() == [
+        ("case.corrected", wrong),
+        ("case.disputed", wrong),
+        ("case.reviewed", agreed),
+    ]
+    assert (len(everything.tries), len(set(everything.tries))) == (5, 3)
     assert not stranger.tries
     (correction,) = (each["data"] for each in choosy.taken.values())
     assert (correction["prediction"]["label"], correction["verdict"]["label"]) == ("left", "right")

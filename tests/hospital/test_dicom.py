@@ -2,7 +2,6 @@
 
 import io
 import subprocess
-from base64 import b64encode
 from types import SimpleNamespace
 
 import highdicom
@@ -14,7 +13,7 @@ from pydicom import Dataset, dcmread
 from loadtests.servers import Triagate, free_port
 from tests.hospital import studies
 from tests.hospital.studies import SHAPE, boxes, check_valid, image, instance_uid, new_uid, says
-from tests.peers import Orthanc, dcmtk, eventually, files_holding, metric
+from tests.peers import Orthanc, dcmtk, eventually, files_holding, metric, read_next
 from tests.support import clear_case, encode, strange_case
 
 SITE = """
@@ -92,12 +91,7 @@ def site(bundles, pacs, tmp_path_factory):
 
 
 def settle(server, report, **answer):
-    case_id = says(report)["Tracking Identifier"]
-    while (claim := server.http.post("/reviews/claim").json())["case_id"] != case_id:
-        pass
-    body = {"lease": claim["lease"], **answer}
-    server.http.post(f"/reviews/{case_id}/verdict", json=body).raise_for_status()
-    return case_id
+    return read_next(server, says(report)["Tracking Identifier"], **answer)
 
 
 def predecessor(report):
@@ -146,11 +140,15 @@ def test_orthanc_sends_a_study_and_finds_the_report_in_it(site, pacs):
 
 def test_a_deferred_case_shows_no_finding_and_the_verdict_follows(site):
     study = new_uid()
-    assert site.send(image(strange_case(), study), options=["-xd"]) == 0
+    order = Dataset()
+    order.RequestedProcedurePriority = "STAT"
+    file = image(strange_case(), study, RequestAttributesSequence=[order])
+    assert site.send(file, options=["-xd"]) == 0
     (waiting,) = site.results(study, 1)
     assert (says(waiting)["Status"], waiting.PreliminaryFlag) == ("Awaiting review", "PRELIMINARY")
     assert not {"left", "middle", "right"} & set(says(waiting).values())
-    settle(site.server, waiting, label="middle")
+    case_id = settle(site.server, waiting, label="middle")
+    assert site.server.http.get(f"/cases/{case_id}").json()["urgency"] == "emergency"
     _, verdict = site.results(study, 2)
     assert (says(verdict)["Finding"], verdict.PreliminaryFlag) == ("middle", "FINAL")
     assert predecessor(verdict) == waiting.SOPInstanceUID
@@ -194,11 +192,14 @@ def test_an_audit_corrects_a_mask_only_if_it_disagrees(site):
         file = image(pixels, study := new_uid(), "US", SeriesDescription="A [Fetal] head")
         assert site.send(file) == 0
         _, report = site.results(study, 2)
-        return file, study, settle(site.server, report, mask=b64encode(encode(drawn)).decode())
+        return file, study, settle(site.server, report, mask=encode(drawn))
 
     _, agreed, _ = audit(mask)
     file, study, case_id = audit(mask[:, ::-1])
-    *_, segmentation, correction = site.results(study, 4)
+    *_, disputed = site.results(study, 3)
+    assert says(disputed)["Status"] == "Awaiting review"
+    settle(site.server, disputed, mask=encode(mask[:, ::-1]))
+    *_, segmentation, correction = site.results(study, 5)
     assert says(correction)["Status"] == "Corrected by a reader"
     assert np.array_equal(mask_on(segmentation, [file])[0], mask[:, ::-1])
     resources = site.server.http.get(f"/cases/{case_id}/fhir").json()["entry"]
@@ -268,7 +269,7 @@ def test_nothing_is_lost_to_a_kill_or_a_pacs_outage_and_no_identifier_stays(
     bundles, redis, tmp_path
 ):
     pacs, (volume, mask) = Orthanc(tmp_path / "orthanc"), boxes(SHAPE, 5)
-    site = hospital(bundles, pacs, tmp_path, 0, "--redis-url", redis.url)
+    site = hospital(bundles, pacs, tmp_path, 0, "--redis-url", redis.url, "--lease-seconds", 3)
     files = studies.series(volume, study := new_uid())
     with site.server as server:
         deferred = image(strange_case(), other := new_uid())

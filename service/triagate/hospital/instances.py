@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
+from triagate.cases import ROUTINE, Priority
 from triagate.errors import BadInput
 from triagate.inputs.dicom import file
 from triagate.serving.site import Route
@@ -75,6 +77,18 @@ def read_header(content: bytes) -> "Dataset":
     for keyword in file.PIXEL_KEYWORDS:
         dataset.pop(keyword, None)
     return dataset
+
+
+def priority(headers: Sequence["Dataset"]) -> Priority:
+    """The highest that any of a case's images was ordered with."""
+    asked = set()
+    for header in headers:
+        with suppress(Exception):  # a damaged order must not cost the image
+            for tags in (header, *(header.get("RequestAttributesSequence") or ())):
+                asked.add(file.text(tags, "RequestedProcedurePriority").upper())
+    if "STAT" in asked:
+        return Priority("emergency")
+    return Priority("urgent") if "HIGH" in asked else ROUTINE
 
 
 def read_instance(content: bytes) -> Instance:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from triagate.cases import Submission
 from triagate.errors import BadRequest
-from triagate.hospital.instances import Instance
+from triagate.hospital.instances import Instance, priority
 from triagate.hospital.series import Assembly
 from triagate.hospital.sources import Sources
 from triagate.serving.service import Service
@@ -64,10 +64,13 @@ class Receiver:
             return await self.assembly.add(caller, model, instance)
         # By content, so a sender's retry is the same case and a corrected image is a new one.
         case_id = self._service.ledger.case_id(caller, f"instance\n{model}\n{instance.digest}")
-        submission = Submission(case_id, caller, model, time.time(), instance.digest)
+        headers = [instance.header]
+        submission = Submission(
+            case_id, caller, model, time.time(), instance.digest, priority=priority(headers)
+        )
         while (version := await backlog.vacancy(submission)) is not None:
             hold = partial(backlog.hold, submission, version, instance.content)
-            if await self.sources.keep(case_id, model, [instance.header], None, hold):
+            if await self.sources.keep(case_id, model, headers, None, hold):
                 break
         return case_id
 

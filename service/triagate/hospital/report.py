@@ -27,7 +27,7 @@ _NO_UNITS = sr.CodedConcept("1", "UCUM", "no units")
 
 
 class Edition(NamedTuple):
-    """One report of a case: 1 at first, 2 for a verdict, and 0 for a failure."""
+    """One report of a case: its standing's place from 1, or 0 for a failure."""
 
     case_id: str
     number: int

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from triagate.cases import Entry, Submission
 from triagate.errors import BadInput, TooLarge, TriagateError
-from triagate.hospital.instances import Instance, read_header
+from triagate.hospital.instances import Instance, priority, read_header
 from triagate.hospital.sources import Sources
 from triagate.serving.archive import zip_series
 from triagate.serving.intake import digest_of
@@ -134,7 +134,8 @@ class Assembly:
             fault = BadInput(message, "incomplete_series")
         else:
             content = await asyncio.to_thread(zip_series, files)
-            submission = replace(announced.value, digest=await digest_of(content))
+            digest = await digest_of(content)
+            submission = replace(announced.value, digest=digest, priority=priority(headers))
 
         submitted = series.submitted if fault else series.case_id
         closed = replace(series, arriving=False, submitted=submitted)
