@@ -1,17 +1,16 @@
 """model.toml as a whole: which sections go with which task and method."""
 
-import tomllib
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import model_validator
 
-from triagate.errors import SetupError
-from triagate.spec.base import Name, Section, describe_errors, require, require_distinct
+from triagate.spec.base import Name, Section, require, require_distinct
 from triagate.spec.data import DataSpec
 from triagate.spec.input import InputSpec
 from triagate.spec.model import ModelSpec, UncertaintySpec
 from triagate.spec.policy import PolicySpec
+from triagate.spec.toml import read_toml
 
 TaskName = Literal["classification", "multilabel", "regression", "segmentation"]
 
@@ -104,13 +103,4 @@ class Spec(Section):
 
 
 def read_spec(path: Path) -> Spec:
-    try:
-        return Spec.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SetupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{path} is not valid TOML: {error}.") from None
-    except ValidationError as error:
-        raise SetupError(f"{path}: {describe_errors(error.errors())}") from None
+    return read_toml(path, Spec)
