@@ -45,7 +45,10 @@ def test_the_test_split_over_http(blood, redis, tmp_path):
         server.stop()
         server.start()
         while (claim := server.http.post("/reviews/claim")).status_code == 200:
-            case_id, body = claim.json()["case_id"], {"label": "monocyte", **claim.json()}
+            case_id, body = (
+                claim.json()["case_id"],
+                {"label": "monocyte", "lease": claim.json()["lease"]},
+            )
             assert server.http.post(f"/reviews/{case_id}/verdict", json=body).status_code == 200
             deferred.discard(case_id)
         assert not deferred

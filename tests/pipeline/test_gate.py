@@ -73,6 +73,11 @@ def test_a_changed_resize_voids_the_certificate(bundle, monkeypatch):
 def test_a_changed_or_newer_bundle_is_refused(bundle, tmp_path):
     copy = shutil.copytree(bundle.path, tmp_path / "copy")
     assert open_bundle(copy).version == bundle.version
+    manifest = (copy / "bundle.json").read_text()
+    (copy / "bundle.json").write_text(manifest.replace('"max_error": 0.05', '"max_error": 0.001'))
+    with pytest.raises(SetupError, match="voids its certificate"):
+        open_bundle(copy)
+    (copy / "bundle.json").write_text(manifest.replace("\n", "\r\n"))
     with (copy / "member0-head.onnx").open("ab") as file:
         file.write(b"\0")
     with pytest.raises(SetupError, match="changed since"):

@@ -11,7 +11,7 @@ import pytest
 
 from loadtests.servers import Triagate
 from tests.review.readers import Reader, send
-from tests.support import ROOT, clear_case, strange_case
+from tests.support import ROOT, clear_case, need, strange_case
 
 
 @pytest.fixture
@@ -119,7 +119,9 @@ def test_a_contradicted_audit_is_disputed_read_again_and_adjudicated(site):
     assert second.act("verdict", claim, label="middle").json()["state"] == "queued"
 
     claim = third.claim()
-    assert [read["label"] for read in claim["reads"]] == ["right", "middle"]
+    assert claim["reads"] == [
+        {"outcome": "answered", "label": name} for name in ("middle", "right")
+    ]
     assert third.act("verdict", claim, outcome="second_opinion").status_code == 422
     case = third.act("verdict", claim, label="left").json()
     assert (case["verdict"]["label"], case["disputed"]) == ("left", False)
@@ -160,6 +162,36 @@ def test_a_site_with_one_reader_turns_second_reads_off(audited, tmp_path):
         case = server.http.post(f"/reviews/{claim['case_id']}/verdict", json=body).json()
     assert (case["state"], claim["second_opinions"]) == ("reviewed", False)
     assert case["reads"][0]["blind"] is False  # an admin's key could have looked
+
+
+def test_mistakes_are_refused_and_bare_curl_works(site):
+    server, reader, *_ = site
+    send(server, strange_case())
+    assert reader.http.post("/reviews/claim?model=Audited").json()["code"] == "unknown_model"
+    claim = reader.claim()
+    assert "did you mean 'note'" in reader.act("verdict", claim, label="left", notes="x").text
+    url, body = (
+        f"{server.url}/reviews/{claim['case_id']}/verdict",
+        {"lease": claim["lease"], "label": "left"},
+    )
+    curl = [
+        need("curl"),
+        "-s",
+        "-H",
+        f"Authorization: Bearer {reader.key}",
+        url,
+        "-d",
+        json.dumps(body),
+    ]
+    assert json.loads(subprocess.check_output(curl))["state"] == "reviewed"
+
+
+def test_a_state_folder_that_lacks_the_waiting_inputs_is_refused(bundle, redis, tmp_path):
+    with Triagate([bundle.path], tmp_path / "state", "--redis-url", redis.url) as server:
+        send(server, strange_case().repeat(20, axis=0).repeat(20, axis=1))
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="Give that folder as --state"):
+            Triagate([bundle.path], tmp_path / "other", "--redis-url", redis.url).start()
 
 
 def test_ground_truth_singly_and_as_a_table(server):

@@ -133,6 +133,17 @@ def test_a_single_value_is_the_second_class_of_two(tmp_path, output):
     assert accepted.mean() > 0.6
 
 
+def test_a_row_that_many_patients_share_counts_for_each_of_them(tmp_path):
+    logits, labels = draw(3000, 0)
+    logits, labels = 3 * logits, logits.argmax(axis=1)
+    logits[:1200], labels[:1200] = [9, 0, 0, 0], np.arange(1200) % 4 == 0
+    bundle = build_on_outputs(
+        tmp_path, logits, labels, "classification", "logits", "", NAMES.tolist()
+    )
+    assert bundle.manifest.certificate.certification_cases == 2000
+    assert not decide(bundle, logits[:1])[2].any()
+
+
 def test_the_dirichlet_closed_form_agrees_with_sampling():
     concentration = np.array([1.0, 2.5, 12.0])
     samples = np.random.default_rng(0).dirichlet(concentration, 200_000)

@@ -142,6 +142,22 @@ def test_a_tiled_volume_comes_back_aligned_with_its_input(tmp_path):
             assert dice(np.asarray(mask.dataobj) == 1, truth == 1) > 0.99
 
 
+def test_the_time_limit_grows_with_the_tiles(tmp_path, monkeypatch):
+    bundle = built(tmp_path, (8, 8, 8), 'kind = "volume"\ntile = [8, 8, 8]', [(14, 10, 9)] * 12)
+    # Two seconds for any input, and a model that takes a tenth of one for each tile and member.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import time\n"
+        "from triagate.runtime.onnx_member import OnnxMember as Member\n"
+        "from triagate.serving.pool import Pool\n"
+        "Pool._time_limit, start = lambda *_: 2, Member.start\n"
+        "Member.start = lambda *call: time.sleep(0.1) or start(*call)\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    content = nibabel.Nifti1Image(spots((20, 14, 14), np.random.default_rng(0))[0], np.eye(4))
+    with Triagate([bundle.path], tmp_path / "state", "--workers", 1) as server:
+        assert server.http.post("/predict", content=content.to_bytes()).status_code == 200
+
+
 def test_pairwise_dice_agrees_with_scipy():
     masks = np.random.default_rng(0).random((5, 300)) < 0.3
     assert pairwise_dice(masks) == pytest.approx(1 - pdist(masks, "dice").mean())

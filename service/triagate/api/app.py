@@ -19,6 +19,7 @@ from triagate.serving.service import Service
 
 _PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json"}
 _STATIC = "/docs/static"
+_FORM = b"content-type", b"application/x-www-form-urlencoded"
 _MAX_JSON_BYTES = 2**16
 
 
@@ -49,6 +50,8 @@ class App:
             else:
                 if path not in _PUBLIC and not path.startswith(_STATIC + "/"):
                     scope["caller"] = await self._identify(dict(scope["headers"]))
+                # Bare `curl -d` calls its JSON a form, and no route takes a form.
+                scope["headers"] = [field for field in scope["headers"] if field != _FORM]
                 await self._routes(scope, receive, send_noting_status)
         except Exception as error:
             if not sent:

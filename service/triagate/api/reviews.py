@@ -5,15 +5,16 @@ import time
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from triagate.api.bodies import MAX_ANSWER_BYTES, AnswerBody
 from triagate.api.common import Reviewer, Running, reply
-from triagate.api.views import case_view, noted, owns, reachable
+from triagate.api.views import case_view, noted, reachable
 from triagate.cases import Case, moment
 from triagate.cases.reading import is_adjudication
 from triagate.cases.records import Outcome
 from triagate.serving.service import Service
+from triagate.spec import Section
 from triagate.store.background import POLL_SECONDS
 from triagate.tasks import task_for
 
@@ -22,7 +23,7 @@ router = APIRouter()
 _LOST: dict[int | str, dict[str, Any]] = {409: {"description": "The lease was lost"}}
 
 
-class LeaseBody(BaseModel):
+class LeaseBody(Section):
     lease: str
 
 
@@ -50,6 +51,8 @@ async def claim(
     wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for a case")] = 0,
 ) -> Response:
     """Lease the case that is due first, of those that this reader has not read."""
+    if model and not await service.queue.depth(model):
+        service.intake.choose(model)  # a mistyped name must not look like an empty queue
     until = time.monotonic() + wait
     while (case := await service.queue.claim(caller.name, model)) is None:
         await asyncio.sleep(min(POLL_SECONDS, max(until - time.monotonic(), 0)))
@@ -77,7 +80,7 @@ async def release(case_id: str, body: LeaseBody, caller: Reviewer, service: Runn
 async def verdict(case_id: str, body: VerdictBody, caller: Reviewer, service: Running) -> Response:
     """Commit a read, which reveals the model's answer. Sending the same one again is harmless."""
     case = await reachable(service, caller, case_id)
-    can_peek = owns(caller, case.caller)
+    can_peek = caller.may("predict")  # if only by sending the input in again
     case = await service.queue.read(case, caller.name, body.lease, body.model_dump(), can_peek)
     return reply(case_view(case, caller))
 
@@ -104,7 +107,16 @@ async def _claim_view(service: Service, case: Case) -> dict[str, Any]:
         **task_for(spec).question(),
         "second_opinions": service.queue.second_reads and not adjudicates,
         "draft": noted(case, case.drafts.get(case.lease.reviewer)),
-        # The blind reads alone: an amendment was made with the model's answer in view.
-        "reads": [noted(case, read.opinion) for read in case.reads if adjudicates],
+        "reads": _differing(case) if adjudicates else [],
         "starting_mask": mask and case.link(mask),
     }
+
+
+def _differing(case: Case) -> list[dict[str, Any]]:
+    """The blind answers alone. Their order, or why there are two, would give away the model's."""
+    opinions = [read.opinion for read in case.reads]
+    views = [
+        {"outcome": "answered" if each.answer else "cannot_tell", **case.linked(each.answer)}
+        for each in opinions
+    ]
+    return sorted(views, key=str)

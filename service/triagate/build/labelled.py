@@ -1,6 +1,7 @@
 """Decoding and checking every labelled case, before any inference."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -36,6 +37,7 @@ class Labelled:
         self._tensors, self._truths = Spool(), Spool()
         self._cases: list[Prepared] = []  # without their tensors
         self._batch_size = 1
+        self._occurrences: Counter[bytes] = Counter()
         self.patients: list[str | None] = []
         self.digests: list[bytes] = []
 
@@ -63,6 +65,11 @@ class Labelled:
                         self._add(*loaded)
         refuse(problems, f"{len(problems):,} of {len(samples):,} cases cannot be used:")
 
+    @property
+    def repeats(self) -> float:
+        """The share of a table's rows that equal an earlier one."""
+        return sum(count - 1 for count in self._occurrences.values()) / len(self.digests)
+
     def batches(self, rows: Rows) -> list[Rows]:
         size = self._batch_size
         return [rows[start : start + size] for start in range(0, len(rows), size)]
@@ -83,4 +90,11 @@ class Labelled:
         self._truths.append(truth)
         self._cases.append(case._replace(tensor=_NO_TENSOR))
         self.patients.append(patient)
-        self.digests.append(hashlib.sha256(case.tensor.data).digest())
+        digest = hashlib.sha256(case.tensor.data).digest()
+        if case.tensor.ndim == 1:
+            # Equal images are one case, but equal rows are not: in a table of scores or yes and no,
+            # most patients may share a row, and counting it once would falsify the certificate.
+            self._occurrences[digest] += 1
+            if (number := self._occurrences[digest]) > 1:
+                digest = hashlib.sha256(digest + number.to_bytes(8)).digest()
+        self.digests.append(digest)

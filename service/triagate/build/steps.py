@@ -9,7 +9,7 @@ from triagate.build.certification import certify_ladder
 from triagate.build.labelled import Labelled
 from triagate.build.probe_files import probe_files
 from triagate.build.progress import Progress
-from triagate.build.trained_on import _beside, _read, unseen
+from triagate.build.trained_on import recorded, unseen
 from triagate.build.tuning import tune
 from triagate.build.wording import describe_split
 from triagate.bundle import Bundle, Guard, Manifest, Precision, Seen, open_bundle, seal
@@ -79,7 +79,9 @@ def build(
 
 
 def _split(data: Labelled, spec: Spec, source: Path, progress: Progress) -> Split:
-    rows = unseen([source / file for file in spec.model.files], data.patients, data.digests)
+    rows = unseen(
+        [source / file for file in spec.model.files], data.patients, data.digests, data.repeats
+    )
     if trained_on := len(data.digests) - len(rows):
         progress.say(f"{trained_on:,} cases are left out: the model was trained on their patients.")
     parts = split_by_patient([data.patients[n] for n in rows], [data.digests[n] for n in rows])
@@ -94,7 +96,7 @@ def _split(data: Labelled, spec: Spec, source: Path, progress: Progress) -> Spli
 
 
 def _seen(data: Labelled, spec: Spec, source: Path) -> Seen:
-    trained = {digest for file in spec.model.files for digest in _read(_beside(source / file))}
+    trained = recorded(source / file for file in spec.model.files)
     return Seen.of(spec.input.kind, set(data.digests) - trained, trained)
 
 

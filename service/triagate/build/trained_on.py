@@ -13,6 +13,8 @@ import numpy as np
 from triagate.arrays import Rows
 from triagate.errors import SetupError
 
+_OFTEN = 0.02
+
 
 class _Listing(msgspec.Struct):
     version: Literal[1]
@@ -23,11 +25,26 @@ def record(model: Path, digests: Iterable[bytes]) -> None:
     _beside(model).write_bytes(msgspec.json.encode(_Listing(1, sorted(set(digests)))))
 
 
+def recorded(models: Iterable[Path]) -> set[bytes]:
+    return {digest for model in models for digest in _read(_beside(model))}
+
+
+def same_cases(matched: int, recorded: int, repeats: float) -> bool:
+    """Whether matching hashes mean the same cases. `repeats` is the share of repeated rows.
+
+    Where rows often repeat, other patients match too, and to drop them would leave only the rare
+    rows. Then nothing short of the whole record shows that this is the data that it was made from.
+    """
+    return repeats < _OFTEN or matched == recorded
+
+
 def unseen(
-    models: Iterable[Path], patients: Sequence[str | None], digests: Sequence[bytes]
+    models: Iterable[Path], patients: Sequence[str | None], digests: Sequence[bytes], repeats: float
 ) -> Rows:
     """The rows that no model was trained on, and whose patient has no such row either."""
-    seen = {digest for model in models for digest in _read(_beside(model))}
+    seen = recorded(models)
+    if not same_cases(len(seen.intersection(digests)), len(seen), repeats):
+        seen = set()
     cases = list(zip(patients, digests, strict=True))
     known = {patient for patient, digest in cases if patient and digest in seen}
     rows = np.flatnonzero([digest not in seen and who not in known for who, digest in cases])

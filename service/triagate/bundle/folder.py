@@ -52,8 +52,9 @@ def seal(
     for view, gaussian in vars(familiar).items():
         np.savez(folder / f"guard-{view}.npz", **vars(gaussian))
     files = {file.name: _digest(file) for file in sorted(folder.iterdir())}
-    sealed = manifest.model_copy(update={"files": files})
-    (folder / MANIFEST).write_text(sealed.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    fields = json.loads(manifest.model_copy(update={"files": files}).model_dump_json())
+    sealed = json.dumps({"version": _version(fields), **fields}, indent=2)
+    (folder / MANIFEST).write_text(sealed + "\n", encoding="utf-8")
 
 
 def open_bundle(path: Path) -> Bundle:
@@ -61,6 +62,11 @@ def open_bundle(path: Path) -> Bundle:
         fields = json.loads((path / MANIFEST).read_bytes())
         if fields["format"] > FORMAT:
             raise SetupError(f"{path} was built by a newer Triagate. Upgrade to serve it.")
+        if (version := fields.pop("version")) != _version(fields):
+            raise SetupError(
+                f"{path / MANIFEST} was changed since the bundle was built, which voids its "
+                "certificate. Change model.toml, and build again."
+            )
         manifest = Manifest.model_validate(fields)
     except OSError:
         raise SetupError(f"{path} is not a bundle. `triagate build` makes one.") from None
@@ -69,8 +75,6 @@ def open_bundle(path: Path) -> Bundle:
     for name, digest in manifest.files.items():
         if not (path / name).is_file() or _digest(path / name) != digest:
             raise SetupError(f"{path / name} is missing or changed since the bundle was built.")
-    # Of the values and not the bytes, so that a change of line endings is no new version.
-    version = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]
     return Bundle(path, version, manifest)
 
 
@@ -80,6 +84,11 @@ def own_files(path: Path) -> set[str]:
         return {MANIFEST, *json.loads((path / MANIFEST).read_bytes())["files"]}
     except (OSError, ValueError, KeyError, TypeError):
         return set()
+
+
+def _version(fields: object) -> str:
+    """Of the values and not the bytes, so that a change of line endings is no change."""
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _digest(file: Path) -> str:

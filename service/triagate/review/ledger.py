@@ -12,11 +12,13 @@ from msgspec.structs import replace
 
 from triagate import cases
 from triagate.cases import Case, ModelId, Step, Submission
+from triagate.cases.indexes import case_id_of
 from triagate.errors import NotFound, SetupError
 from triagate.spec import Spec
 from triagate.store import Agenda, Blobs, Change, Store, Write, open_store
 
 FORMAT = 1
+_BLOBS = "inputs"
 # A file this small is stored with its case: a blob would cost two more disk syncs.
 _SMALL_FILE = 2**13
 
@@ -124,13 +126,14 @@ class Ledger:
 
 @asynccontextmanager
 async def open_ledger(state: Path, redis_url: str | None) -> AsyncIterator[Ledger]:
-    try:
-        state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        blobs = Blobs(state / "inputs")
-    except OSError as error:
-        raise SetupError(f"Cannot use {state} for state: {error.strerror}.") from None
     store = await open_store(state, redis_url)
     try:
+        if not (state / _BLOBS).is_dir() and await _waiting_cases_have_blobs(store):
+            raise SetupError(
+                f"Cases in this store wait with their inputs in a state folder, and {state} is not "
+                f"it. Give that folder as --state or, if it is lost, create {state / _BLOBS}."
+            )
+        blobs = Blobs(state / _BLOBS)
         first = json.dumps({"format": FORMAT, "salt": secrets.token_hex(32)})
         while (record := await store.get("store")) is None:
             await store.commit(Change([Write("store", 0, first)]))
@@ -140,6 +143,14 @@ async def open_ledger(state: Path, redis_url: str | None) -> AsyncIterator[Ledge
         yield Ledger(store, blobs, settings["salt"].encode())
     finally:
         await store.close()
+
+
+async def _waiting_cases_have_blobs(store: Store) -> bool:
+    for member, _ in await store.page(cases.QUEUE, 0, 1000):
+        record = await store.get(f"case:{case_id_of(member)}")
+        if record and any(cases.decode(record.value).files.values()):
+            return True
+    return False
 
 
 def no_such_case() -> NotFound:

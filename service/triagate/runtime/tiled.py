@@ -5,7 +5,6 @@ network is least sure at a tile's edge.
 """
 
 import itertools
-import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -36,7 +35,7 @@ class Tiled:
         size = tensors.shape[2:]
         blended, weights, features = None, np.zeros(size, dtype=np.float32), []
         window: Any
-        for window in itertools.product(*map(self._windows, size, self._tile)):
+        for window in windows(size, self._tile, self._overlap):
             tile = np.ascontiguousarray(tensors[:, :, *window])
             outputs, hidden = self._inner.run(self._inner.start(tile), draws)
             outputs = outputs.reshape(*outputs.shape[:2], -1, *self._tile)
@@ -49,9 +48,11 @@ class Tiled:
         blended /= weights
         return blended.reshape(*blended.shape[:2], -1), np.mean(features, axis=0)
 
-    def _windows(self, length: int, side: int) -> list[slice]:
-        step = max(int(side * (1 - self._overlap)), 1)
-        starts = [
-            min(n * step, length - side) for n in range(math.ceil((length - side) / step) + 1)
-        ]
-        return [slice(start, start + side) for start in starts]
+
+def windows(size: Sequence[int], tile: Sequence[int], overlap: float) -> list[tuple[slice, ...]]:
+    """The last tile along each axis is moved back to end at the edge."""
+    axes = []
+    for length, side in zip(size, tile, strict=True):
+        starts = [*range(0, length - side, max(int(side * (1 - overlap)), 1)), length - side]
+        axes.append([slice(start, start + side) for start in starts])
+    return list(itertools.product(*axes))

@@ -44,6 +44,13 @@ class Failed(Struct, array_like=True, tag=True):
     message: str
 
 
+class Tiles(Struct):
+    """Sent ahead of a batch's outcomes: it has this much more work than its bytes suggest."""
+
+    model: str
+    count: int
+
+
 def frame(message: object) -> tuple[bytes, bytes]:
     body = msgpack.encode(message)
     return LENGTH.pack(len(body)), body

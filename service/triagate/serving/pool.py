@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from triagate.bundle import Bundle
 from triagate.errors import BadInput, Overloaded, SetupError, TriagateError, Unavailable
 from triagate.runtime.device import Device, core_count, gpu_count
-from triagate.serving.messages import Done, Failed, Job, Loaded, Start
+from triagate.serving.messages import Done, Failed, Job, Loaded, Start, Tiles
 from triagate.serving.process import WorkerProcess
 
 log = logging.getLogger(__name__)
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 MAX_WAITING = 4096
 _BATCH_SECONDS = 0.03  # longer batches gain nothing, and leave other workers without work
 _BATCH_BYTES = 2**22
+_SLACK = 3  # a case, or a tile, may take this many times as long as loading its model did
 _TRIES = 3  # a worker may die for reasons of its own, so one death does not condemn a case
 
 
@@ -116,6 +117,14 @@ class Pool:
 
     async def _feed(self, worker: WorkerProcess) -> None:
         loop = asyncio.get_running_loop()
+
+        def allow_for(tiles: Tiles) -> None:
+            nonlocal watchdog
+            deadline = watchdog.when() + _SLACK * self.models[tiles.model].seconds * tiles.count
+            watchdog.cancel()
+            watchdog = loop.call_at(deadline, worker.kill)
+
+        watchdog: asyncio.TimerHandle
         while True:
             self._idle += 1
             try:
@@ -127,7 +136,7 @@ class Pool:
             began = time.perf_counter()
             watchdog = loop.call_later(self._time_limit(batch), worker.kill)
             try:
-                outcomes = await worker.run([ticket.job for ticket in batch])
+                outcomes = await worker.run([ticket.job for ticket in batch], allow_for)
             except (Exception, asyncio.CancelledError):
                 worker.kill()
                 self._retry(batch)
@@ -158,7 +167,7 @@ class Pool:
 
     def _time_limit(self, batch: list[_Ticket]) -> float:
         return 30 + sum(
-            3 * self.models[ticket.job.model].seconds + len(ticket.job.content) / 2**20
+            _SLACK * self.models[ticket.job.model].seconds + len(ticket.job.content) / 2**20
             for ticket in batch
         )
 
@@ -168,7 +177,7 @@ class Pool:
             if ticket.tries < _TRIES:
                 self._waiting.appendleft(ticket)
             else:
-                _fail(ticket, BadInput("This input crashes its decoder.", "decoder_failed"))
+                _fail(ticket, BadInput("This input crashes or hangs a worker.", "decoder_failed"))
         self._arrived.set()
 
 

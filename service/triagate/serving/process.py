@@ -4,15 +4,16 @@ import asyncio
 import os
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
 from msgspec import msgpack
 
 from triagate.errors import SetupError
-from triagate.serving.messages import LENGTH, Done, Failed, Job, Ready, Start, frame
+from triagate.serving.messages import LENGTH, Done, Failed, Job, Ready, Start, Tiles, frame
 
-_decode_outcomes = msgpack.Decoder(list[Done | Failed]).decode
+_decode = msgpack.Decoder(list[Done | Failed] | Tiles).decode
 
 
 class WorkerProcess:
@@ -40,7 +41,8 @@ class WorkerProcess:
             )
         worker = cls(process, *await asyncio.open_unix_connection(sock=ours, limit=2**22))
         try:
-            worker.ready = msgpack.decode(await worker._exchange(start), type=Ready)
+            worker._writer.writelines(frame(start))
+            worker.ready = msgpack.decode(await worker._receive(), type=Ready)
             if worker.ready.error:
                 raise SetupError(worker.ready.error)
         except BaseException as error:
@@ -51,9 +53,12 @@ class WorkerProcess:
             raise
         return worker
 
-    async def run(self, jobs: list[Job]) -> list[Done | Failed]:
+    async def run(self, jobs: list[Job], on_tiles: Callable[[Tiles], None]) -> list[Done | Failed]:
         """Raises EOFError or OSError if the worker dies."""
-        return _decode_outcomes(await self._exchange(jobs))
+        self._writer.writelines(frame(jobs))
+        while isinstance(message := _decode(await self._receive()), Tiles):
+            on_tiles(message)
+        return message
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):
@@ -64,7 +69,6 @@ class WorkerProcess:
         self._writer.close()
         return status
 
-    async def _exchange(self, message: object) -> bytes:
-        self._writer.writelines(frame(message))
+    async def _receive(self) -> bytes:
         (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
         return await self._reader.readexactly(length)

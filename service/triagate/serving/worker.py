@@ -6,7 +6,7 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from io import BufferedRWPair
 from pathlib import Path
@@ -20,7 +20,8 @@ from triagate.cases import INPUT
 from triagate.errors import SetupError, TriagateError
 from triagate.inputs.kept import keep
 from triagate.pipeline import Gate
-from triagate.serving.messages import LENGTH, Done, Failed, Job, Loaded, Ready, Start, frame
+from triagate.runtime.tiled import windows
+from triagate.serving.messages import LENGTH, Done, Failed, Job, Loaded, Ready, Start, Tiles, frame
 
 _OVERLAPPED_CASES = 64
 
@@ -31,8 +32,10 @@ class _Opened(NamedTuple):
 
 
 class Worker:
-    def __init__(self, gates: dict[str, Gate], threads: int) -> None:
-        self._gates = gates
+    def __init__(
+        self, gates: dict[str, Gate], threads: int, announce: Callable[[Tiles], None]
+    ) -> None:
+        self._gates, self._announce = gates, announce
         # A worker with several cores, as one on a GPU has, decodes on them while the model runs.
         self._decoders = ThreadPoolExecutor(threads) if threads > 1 else None
 
@@ -71,6 +74,10 @@ class Worker:
             else:
                 batches.setdefault(job.model, {})[place] = case
         for model, batch in batches.items():
+            if (spec := self._gates[model].spec.input).tile:
+                sizes = [case.prepared.tensor.shape[1:] for case in batch.values()]
+                tiles = sum(len(windows(size, spec.tile, spec.overlap)) for size in sizes)
+                self._announce(Tiles(model, tiles))
             decided = self._gates[model].decide([case.prepared for case in batch.values()])
             for (place, case), (result, files) in zip(batch.items(), decided, strict=True):
                 if jobs[place].audit or result.decision == "review":
@@ -113,7 +120,8 @@ def serve(stream: BufferedRWPair) -> None:
     gc.freeze()
     os.nice(5)  # the service is brief when it wakes, and every worker waits on it
     _send(stream, ready)
-    worker, decode = Worker(gates, start.threads), msgpack.Decoder(list[Job]).decode
+    worker = Worker(gates, start.threads, lambda tiles: _send(stream, tiles))
+    decode = msgpack.Decoder(list[Job]).decode
     while True:
         _send(stream, worker.run(decode(_receive(stream))))
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from triagate.errors import SetupError
 from triagate.store.agenda import Agenda, Item
 from triagate.store.base import Change, Record, Store, Write
 from triagate.store.blobs import Blobs
@@ -21,6 +22,10 @@ __all__ = [
 
 
 async def open_store(state: Path, redis_url: str | None) -> Store:
+    try:
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"Cannot use {state} for state: {error.strerror}.") from None
     if redis_url:
         from triagate.store.redis import RedisStore
 

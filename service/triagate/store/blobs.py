@@ -5,14 +5,17 @@ import os
 import secrets
 from pathlib import Path
 
-from triagate.errors import NotFound
+from triagate.errors import NotFound, SetupError
 from triagate.store.base import unavailable
 
 
 class Blobs:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        folder.mkdir(mode=0o700, exist_ok=True)
+        try:
+            folder.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise SetupError(f"Cannot create {folder}: {error.strerror}.") from None
 
     async def put(self, content: bytes) -> str:
         """Returns the blob's name once it is on disk."""
