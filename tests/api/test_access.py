@@ -39,6 +39,9 @@ ROLES = {
     "DELETE /keys/{name}": set(),
     "GET /models": ANYONE,
     "GET /metrics": {"monitor"},
+    "GET /monitoring": {"monitor"},
+    "POST /models/{name}/pause": set(),
+    "POST /models/{name}/resume": set(),
 }
 
 

@@ -9,7 +9,18 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
-from triagate.api import batch, cases, dicomweb, fhir, inference, keys, predict, reviews, status
+from triagate.api import (
+    batch,
+    cases,
+    dicomweb,
+    fhir,
+    inference,
+    keys,
+    monitoring,
+    predict,
+    reviews,
+    status,
+)
 from triagate.api.problems import problem
 from triagate.api.uploads import Allowance
 from triagate.auth import Caller
@@ -83,7 +94,7 @@ def _routes(service: Service) -> FastAPI:
         ),
     )
     app.state.service = service
-    for module in (batch, cases, reviews, fhir, inference, dicomweb, keys, status):
+    for module in (batch, cases, reviews, fhir, inference, dicomweb, keys, monitoring, status):
         app.include_router(module.router)
     describe = app.openapi
 

@@ -7,6 +7,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from triagate.api.common import Anyone, Monitor, Running, reply
 from triagate.errors import Unavailable
+from triagate.monitor.series import Series
 
 router = APIRouter()
 
@@ -59,7 +60,10 @@ async def metrics(_: Monitor, service: Running) -> Response:
     try:
         for gauge, count in counts.items():
             gauge.set(await count())
+        reports = await service.reports()
     except Unavailable:
         for gauge in counts:
             gauge.set(math.nan)
-    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        reports = []
+    text = generate_latest(service.metrics.registry) + generate_latest(Series(reports))
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from triagate.cases.records import FORMAT, Case, Happening, Submission
+from triagate.cases.sampling import stratum
 
 Event = dict[str, Any]
 Step = tuple[Case, list[Event]]
@@ -21,6 +22,7 @@ def opened(case: Case) -> Event:
         audit_rate=case.audit_rate,
         urgency=case.priority.urgency,
         due_at=case.due_at,
+        stratum=stratum(case) if case.goes_to_reader else None,
         **{name: getattr(result, name) for name in result.__struct_fields__ if name != "model"},
     )
 

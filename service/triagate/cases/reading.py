@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from triagate.cases.events import Step, step
 from triagate.cases.records import Case, Lease, Opinion, Read, Truth
+from triagate.cases.sampling import counts_as_label, stratum
 from triagate.errors import BadRequest, Conflict, Forbidden
 
 
@@ -19,6 +20,7 @@ class Weighed(NamedTuple):
 
     contradicts_model: bool
     agrees_with_first: bool
+    covered: bool | None = None  # by the model's set or interval
 
 
 def lease_lost() -> Conflict:
@@ -85,15 +87,21 @@ def add_read(case: Case, read: Read, weighed: Weighed, second_reads: bool) -> St
         settled = not (asks or disputes)
 
     happened = {"case.read": _facts(opinion) | {"blind": read.blind}}
-    if disputes and not settled:
-        case, happened["case.disputed"] = replace(case, disputed_at=now), {}
-    if settled:
-        happened["case.reviewed"] = _facts(opinion) | {
-            "blind": all(each.blind for each in (*case.reads, read)),
-            "contradicts": weighed.contradicts_model,
-        }
     drafts = {name: draft for name, draft in case.drafts.items() if name != reviewer}
     case = replace(case, reads=[*case.reads, read], settled=settled, lease=None, drafts=drafts)
+    if disputes and not settled:
+        case = replace(case, disputed_at=now)
+        happened["case.disputed"] = {"stratum": stratum(case)}
+    if settled:
+        happened["case.reviewed"] = _facts(opinion) | {
+            "blind": all(each.blind for each in case.reads),
+            "contradicts": weighed.contradicts_model,
+            "covered": weighed.covered,
+            "counts": counts_as_label(case),
+            "disputed": case.disputed_at is not None,
+            "agreed": _agreed(case),
+            "stratum": stratum(case),
+        }
     return step(case, now, reviewer, happened)
 
 
@@ -119,6 +127,12 @@ def add_truth(case: Case, truth: Truth, actor: str, contradicts: bool) -> Step |
         return None
     happened = {"case.truth": {"answer": truth.answer, "contradicts": contradicts}}
     return step(replace(case, truth=truth), truth.at, actor, happened)
+
+
+def _agreed(case: Case) -> bool | None:
+    """Whether the first two readers of a settled case did, if both answered."""
+    answers = [read.opinion.answer for read in case.reads[:2]]
+    return len(case.reads) == 2 if len(answers) == 2 and all(answers) else None
 
 
 def _facts(opinion: Opinion) -> dict[str, Any]:

@@ -114,6 +114,7 @@ class Case(Struct, frozen=True, kw_only=True):
     result: Result
     audit: bool
     audit_rate: float
+    site: str | None = None  # its caller's, in the site file
     priority: Priority = ROUTINE
     files: dict[str, str | None] = {}  # each kept file's blob; None if it is stored with the case
     lease: Lease | None = None

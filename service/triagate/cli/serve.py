@@ -35,6 +35,12 @@ def serve(
     second_reads: Annotated[
         bool, _option("SECOND_READS", "Turn off at a site with under three readers.")
     ] = Settings.second_reads,
+    false_alarm_cases: Annotated[
+        int, _option("FALSE_ALARM_CASES", "Least mean interval of false drift alarms.", min=100)
+    ] = Settings.false_alarm_cases,
+    drift_audit_rate: Annotated[
+        float, _option("DRIFT_AUDIT_RATE", "The audit rate during a drift alarm.", min=0, max=1)
+    ] = Settings.drift_audit_rate,
 ) -> None:
     """Serve bundles over HTTP. The admin key is TRIAGATE_ADMIN_KEY, or is made on first start."""
     from triagate.api.server import serve
@@ -52,5 +58,7 @@ def serve(
             max_upload_mib,
             site,
             second_reads,
+            false_alarm_cases,
+            drift_audit_rate,
         )
     )

@@ -1,4 +1,4 @@
-"""What the service tells Prometheus."""
+"""Whether the promise still holds, and what the service tells Prometheus."""
 
 from triagate.monitor.metrics import Metrics
 

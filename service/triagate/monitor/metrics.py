@@ -43,6 +43,7 @@ class Metrics:
         self.pending = gauge("pending_cases", "Asynchronous cases that are not decided yet")
         self.owed = gauge("pending_deliveries", "Results not yet taken", "destination")
         self.instances = counter("dicom_instances", "Received DICOM instances", "outcome")
+        self.lag = gauge("monitor_lag_seconds", "Age of the oldest event not yet monitored")
         self.workers = gauge("workers_ready", "Worker processes that are up")
 
     def serving(self, name: str, version: str, device: str, certified: bool) -> None:

@@ -41,6 +41,13 @@ class Answers:
             return False
         return await self.differ(result.prediction | result.files, answer)
 
+    def covered(self, answer: Answer) -> bool | None:
+        """A model that gave no valid output has covered nothing."""
+        prediction = self._case.result.prediction
+        if not answer or self.task.spatial:
+            return None
+        return prediction is not None and self.task.holds(prediction, answer)
+
     async def differ(self, one: Answer, other: Answer) -> bool:
         """By as much as the certificate calls an error."""
         if not self.task.spatial:

@@ -59,6 +59,7 @@ class Queue:
         weighed = reading.Weighed(
             await answers.contradicts_model(opinion.answer),
             bool(first and opinion.answer and not await answers.differ(first, opinion.answer)),
+            answers.covered(opinion.answer),
         )
         read = Read(opinion, token, not can_peek and not answers.task.spec.policy.correct_mask)
         add = partial(reading.add_read, read=read, weighed=weighed, second_reads=self.second_reads)

@@ -6,10 +6,14 @@ import secrets
 import time
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from triagate.bundle import Bundle
 from triagate.cases import ROUTINE, Case, Priority
 from triagate.errors import BadRequest, NotFound
 from triagate.monitor import Metrics
+from triagate.monitor.events import PAUSED
+from triagate.monitor.watch import Watch
 from triagate.review import Ledger
 from triagate.serving.messages import Job
 from triagate.serving.pool import Pool
@@ -20,9 +24,16 @@ _random = secrets.SystemRandom()
 
 class Intake:
     def __init__(
-        self, bundles: Mapping[str, Bundle], pool: Pool, ledger: Ledger, metrics: Metrics
+        self,
+        bundles: Mapping[str, Bundle],
+        pool: Pool,
+        ledger: Ledger,
+        metrics: Metrics,
+        watch: Watch,
+        sites: Mapping[str, str],
     ) -> None:
         self._bundles, self._pool, self._ledger, self._metrics = bundles, pool, ledger, metrics
+        self._watch, self._sites = watch, sites
 
     def choose(self, model: str | None) -> Bundle:
         if model is not None and model in self._bundles:
@@ -64,17 +75,22 @@ class Intake:
         submitted_at: float | None = None,
     ) -> Case:
         """`submitted_at` marks an asynchronous case, whose caller is still to be told."""
-        audit_rate = bundle.manifest.spec.policy.audit_rate
+        # While paused the rate is 1, so every input is kept.
+        paused, audit_rate = self._watch.orders(bundle.name)
         audit = _random.random() < audit_rate
         done = await self._pool.submit(Job(bundle.name, content, audit))
+        result = done.result
+        if paused:
+            result = replace(result, decision="review", reasons=[PAUSED, *result.reasons])
         case = Case(
             id=case_id,
             caller=caller,
             created_at=time.time(),
             digest=digest,
-            result=done.result,
+            result=result,
             audit=audit,
             audit_rate=audit_rate,
+            site=self._sites.get(caller),
             priority=priority,
         )
         if stored := await self._ledger.add(case, done.files, submitted_at):

@@ -10,6 +10,8 @@ from triagate.cases import ModelId
 from triagate.delivery.outbox import Destination, Outbox
 from triagate.errors import SetupError
 from triagate.monitor import Metrics
+from triagate.monitor.report import Report, report
+from triagate.monitor.watch import Watch
 from triagate.review import Ledger, Queue
 from triagate.review.ledger import open_ledger
 from triagate.serving.backlog import Backlog
@@ -32,12 +34,16 @@ class Service:
     queue: Queue
     keys: Keys
     metrics: Metrics
+    watch: Watch
     outboxes: list[Outbox] = field(default_factory=list)
 
     def not_certified_because(self, model: str) -> str | None:
         rule = self.bundles[model].manifest.spec.policy.rule
         unproven = None if rule == "certified" else f'its policy has rule = "{rule}"'
         return self.pool.models[model].fault or unproven
+
+    async def reports(self) -> list[Report]:
+        return [await report(bundle, self.watch, self.ledger) for bundle in self.bundles.values()]
 
     @asynccontextmanager
     async def delivering(self, destination: Destination) -> AsyncIterator[None]:
@@ -66,7 +72,10 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
         metrics = Metrics()
         metrics.backlog.set_function(lambda: pool.backlog)
         metrics.workers.set_function(lambda: pool.alive)
-        intake = Intake(bundles, pool, ledger, metrics)
+        watch = Watch(ledger.store, bundles, settings.false_alarm_cases, settings.drift_audit_rate)
+        await watch.start()
+        metrics.lag.set_function(lambda: watch.lag)
+        intake = Intake(bundles, pool, ledger, metrics, watch, site.of_callers())
         service = Service(
             settings,
             site,
@@ -78,6 +87,7 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
             Queue(ledger, settings.lease_seconds, settings.second_reads),
             Keys(ledger.store, settings.admin_key),
             metrics,
+            watch,
         )
         for name, bundle in bundles.items():
             await ledger.register(ModelId(name, bundle.version), bundle.manifest.spec)
@@ -90,5 +100,5 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
             stack.push_async_callback(webhook.close)
             await stack.enter_async_context(service.delivering(webhook))
         # One more than there are workers, so that the next input is read while they work.
-        async with running(service.backlog.run(pool.size + 1)):
+        async with running(service.backlog.run(pool.size + 1), watch.run()):
             yield service

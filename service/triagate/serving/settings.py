@@ -21,6 +21,8 @@ class Settings:
     max_upload_mib: int = 512
     site: Path | None = None
     second_reads: bool = True
+    false_alarm_cases: int = 100_000
+    drift_audit_rate: float = 0.25
     # Not a command-line option, which any user of the machine could read.
     admin_key: str | None = field(
         default_factory=lambda: os.environ.get("TRIAGATE_ADMIN_KEY", "").strip(), repr=False

@@ -85,12 +85,18 @@ class Dicom(Section):
 class Site(Section):
     webhooks: list[WebhookTarget] = []
     dicom: Dicom = Dicom()
+    sites: dict[Name, Patterns] = {}  # the callers at each place that is monitored by itself
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         names = {target.name for target in self.webhooks}
         require(len(names) == len(self.webhooks), "each webhook needs a name of its own")
+        listed = sum(len(set(callers)) for callers in self.sites.values())
+        require(listed == len(self.of_callers()), "a caller can be under one of [sites] only")
         return self
+
+    def of_callers(self) -> dict[str, str]:
+        return {caller: site for site, callers in self.sites.items() for caller in callers}
 
 
 def read_site(path: Path | None, bundles: Mapping[str, Bundle]) -> Site:

@@ -106,6 +106,10 @@ class Task(ABC):
         """
         return self.statements(prediction) != self.statements(verdict)
 
+    def holds(self, prediction: Answer, verdict: Answer) -> bool:
+        """Whether the prediction's set or interval holds the verdict. Not for spatial tasks."""
+        return verdict["label"] in prediction["set"]
+
     # Building
 
     @property

@@ -98,6 +98,9 @@ class Multilabel(Task):
         found = answer["findings"]
         return [(name, "present" if name in found else "absent") for name in self._counted]
 
+    def holds(self, prediction: Answer, verdict: Answer) -> bool:
+        return set(verdict["findings"]) & set(self._counted) <= set(prediction["possible"])
+
     @property
     def error(self) -> str:
         verb = "miss" if self.spec.policy.rule_out else "are wrong about"

@@ -97,6 +97,10 @@ class Regression(Task):
     def contradicts(self, prediction: Answer, verdict: Answer, files: Files) -> bool:
         return bool(abs(prediction["value"] - verdict["value"]) > self._tolerance)
 
+    def holds(self, prediction: Answer, verdict: Answer) -> bool:
+        (low, high), value = prediction["interval"], verdict["value"]
+        return (low is None or low <= value) and (high is None or value <= high)
+
     @property
     def error(self) -> str:
         return f"miss by more than {self._tolerance:g}"

@@ -1,0 +1,82 @@
+"""All that is kept of one bundle's traffic. Its size does not grow with the number of cases."""
+
+import time
+from collections.abc import Sequence
+from typing import Self
+
+from msgspec import Struct, field
+
+from triagate.bundle import Bundle
+from triagate.cases import ModelId
+from triagate.monitor.audits import FALSE_PAUSE_AUDITS, Audits
+from triagate.monitor.cohorts import Cohorts
+from triagate.monitor.drift import Drift, signs_of
+from triagate.monitor.events import Logged, announcement
+
+FORMAT = 1
+MONITOR = "(monitor)"  # as an actor; no key can have this name
+
+
+class Pause(Struct, frozen=True):
+    at: float
+    by: str
+
+
+class Summary(Struct, kw_only=True):
+    format: int = FORMAT
+    model: ModelId
+    limit: float | None  # the certified error. Without one there is no bound to break
+    drift: Drift
+    cohorts: Cohorts = field(default_factory=Cohorts)
+    audits: Audits = field(default_factory=Audits)
+    evidence: float = 0.0
+    pause: Pause | None = None
+    changed_at: float | None = None  # when the audits or a drift alarm last showed a change
+    compared: int = 0  # cases that two people answered
+    agreed: int = 0
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> Self:
+        policy = bundle.manifest.spec.policy
+        limit = policy.max_error if policy.rule == "certified" else None
+        return cls(model=ModelId(bundle.name, bundle.version), limit=limit, drift=Drift.of(bundle))
+
+    def take(self, events: Sequence[Logged], false_alarm_cases: int) -> list[str]:
+        """Take in this bundle's next events. Returns those that the monitor adds to the log."""
+        news = []
+        opened = [event for event in events if event.type == "case.opened"]
+        if opened and self.drift.take(signs_of(opened), false_alarm_cases):
+            self.changed_at = time.time()
+            news.append(
+                announcement("model.drifted", self.model, MONITOR, signs=self.drift.alarmed)
+            )
+        audited = False
+        for event in events:
+            if stratum := event.stratum:
+                self.cohorts.take(event, stratum)
+                if event.agreed is not None:
+                    self.compared, self.agreed = self.compared + 1, self.agreed + event.agreed
+                if self.limit and stratum.accepted and event.type != "case.opened":
+                    self._audit(event)
+                    audited = True
+        if audited and self.limit:
+            self.evidence = self.audits.weigh(self.limit)
+            if self.evidence >= FALSE_PAUSE_AUDITS and not self.pause:
+                self.changed_at = time.time()
+                news += self.set_paused(True, MONITOR)
+        return news
+
+    def set_paused(self, paused: bool, actor: str) -> list[str]:
+        """Resuming forgets the evidence, or the next audit would pause the model again."""
+        if paused == bool(self.pause):
+            return []
+        self.pause = Pause(time.time(), actor) if paused else None
+        if not paused:
+            self.audits, self.evidence = Audits(), 0.0
+        return [announcement("model.paused" if paused else "model.resumed", self.model, actor)]
+
+    def _audit(self, event: Logged) -> None:
+        if event.type == "case.disputed":
+            self.audits.dispute(event.case_id)
+        else:
+            self.audits.settle(event.case_id, event.contradicts if event.counts else None)
