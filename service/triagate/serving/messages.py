@@ -19,7 +19,7 @@ class Start(Struct):
 class Loaded(Struct):
     device: str
     fault: str | None  # why the model reviews every case
-    seconds: float  # that loading took, which includes a full run of the probe files
+    case_seconds: float  # allowed for a case or a tile
 
 
 class Ready(Struct):
@@ -45,7 +45,7 @@ class Failed(Struct, array_like=True, tag=True):
 
 
 class Tiles(Struct):
-    """Sent ahead of a batch's outcomes: it has this much more work than its bytes suggest."""
+    """Sent ahead of a batch's outcomes, since its bytes do not show how many tiles it has."""
 
     model: str
     count: int

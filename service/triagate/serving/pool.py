@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from triagate.bundle import Bundle
 from triagate.errors import BadInput, Overloaded, SetupError, TriagateError, Unavailable
 from triagate.runtime.device import Device, core_count, gpu_count
-from triagate.serving.messages import Done, Failed, Job, Loaded, Start, Tiles
+from triagate.serving.messages import Done, Failed, Job, Loaded, Start
 from triagate.serving.process import WorkerProcess
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 MAX_WAITING = 4096
 _BATCH_SECONDS = 0.03  # longer batches gain nothing, and leave other workers without work
 _BATCH_BYTES = 2**22
-_SLACK = 3  # a case, or a tile, may take this many times as long as loading its model did
 _TRIES = 3  # a worker may die for reasons of its own, so one death does not condemn a case
 
 
@@ -116,15 +115,6 @@ class Pool:
             self._broken -= 1
 
     async def _feed(self, worker: WorkerProcess) -> None:
-        loop = asyncio.get_running_loop()
-
-        def allow_for(tiles: Tiles) -> None:
-            nonlocal watchdog
-            deadline = watchdog.when() + _SLACK * self.models[tiles.model].seconds * tiles.count
-            watchdog.cancel()
-            watchdog = loop.call_at(deadline, worker.kill)
-
-        watchdog: asyncio.TimerHandle
         while True:
             self._idle += 1
             try:
@@ -134,15 +124,14 @@ class Pool:
             finally:
                 self._idle -= 1
             began = time.perf_counter()
-            watchdog = loop.call_later(self._time_limit(batch), worker.kill)
             try:
-                outcomes = await worker.run([ticket.job for ticket in batch], allow_for)
+                outcomes = await worker.run(
+                    [ticket.job for ticket in batch], self._time_limit(batch)
+                )
             except (Exception, asyncio.CancelledError):
                 worker.kill()
                 self._retry(batch)
                 return
-            finally:
-                watchdog.cancel()
             seconds = (time.perf_counter() - began) / len(batch)
             self._case_seconds += (seconds - self._case_seconds) / 8
             for ticket, outcome in zip(batch, outcomes, strict=True):
@@ -167,7 +156,7 @@ class Pool:
 
     def _time_limit(self, batch: list[_Ticket]) -> float:
         return 30 + sum(
-            _SLACK * self.models[ticket.job.model].seconds + len(ticket.job.content) / 2**20
+            self.models[ticket.job.model].case_seconds + len(ticket.job.content) / 2**20
             for ticket in batch
         )
 

@@ -4,7 +4,6 @@ import asyncio
 import os
 import socket
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
@@ -53,11 +52,13 @@ class WorkerProcess:
             raise
         return worker
 
-    async def run(self, jobs: list[Job], on_tiles: Callable[[Tiles], None]) -> list[Done | Failed]:
-        """Raises EOFError or OSError if the worker dies."""
+    async def run(self, jobs: list[Job], seconds: float) -> list[Done | Failed]:
+        """Raises EOFError or OSError if the worker dies, or takes longer than `seconds`."""
         self._writer.writelines(frame(jobs))
-        while isinstance(message := _decode(await self._receive()), Tiles):
-            on_tiles(message)
+        async with asyncio.timeout(seconds) as limit:
+            while isinstance(message := _decode(await self._receive()), Tiles):
+                more = message.count * self.ready.models[message.model].case_seconds
+                limit.reschedule((limit.when() or 0) + more)
         return message
 
     def kill(self) -> None:

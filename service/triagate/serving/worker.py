@@ -93,7 +93,8 @@ def _load(start: Start) -> tuple[dict[str, Gate], Ready]:
         if bundle.version != version:
             raise SetupError(f"{path} was replaced while it was being served. Restart the service.")
         gate = gates[bundle.name] = Gate(bundle, start.device, start.threads)
-        seconds = time.monotonic() - began
+        # Loading includes full runs of the probe files, so a multiple of it is ample for a case.
+        seconds = 3 * (time.monotonic() - began)
         ready.models[bundle.name] = Loaded(gate.device, gate.fault, seconds)
     return gates, ready
 
