@@ -1,13 +1,16 @@
 import io
 import json
+import tracemalloc
+import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
 import pytest
 
-from tests.inputs.samples import GREY, HOUNSFIELD, ct_slices, nii
+from tests.inputs.samples import GREY, HOUNSFIELD, ct_slices, nii, npy
 from tests.support import dicom, encode, real_data
-from triagate.datasets import open_samples
+from triagate.datasets import open_samples, packed
 from triagate.errors import BadInput, SetupError
 from triagate.spec import Spec
 
@@ -252,3 +255,59 @@ def test_no_file_is_left_unpaired_or_misplaced_in_silence(tmp_path):
     write(tmp_path, {"images/b.nii": "", "labels/c.nii": ""})
     with pytest.raises(SetupError, match=r"(?s)c\.nii has no input.*b\.nii has no mask"):
         open_samples(tmp_path, model, None, True)
+
+
+@pytest.mark.parametrize(
+    ("task", "truth", "names"),
+    [
+        ("classification", {"labels": [1]}, ["effusion", "mass"]),
+        ("multilabel", {"labels": [[0, 1]]}, ["effusion", "mass"]),
+        ("segmentation", {"masks": [GREY % 2]}, FINDINGS[::-1]),
+    ],
+)
+def test_class_names_that_contradict_the_model_are_refused(tmp_path, task, truth, names):
+    np.savez(tmp_path / "a.npz", images=[GREY], class_names=names, **truth)
+    with pytest.raises(SetupError, match=r"numbers 'mass'.* otherwise"):
+        open_samples(tmp_path / "a.npz", spec(task), None, True)
+
+
+def test_a_patient_column_is_never_ignored(tmp_path):
+    np.savez(path := tmp_path / "a.npz", images=[GREY], labels=[0], mrn=["7"], sex=[b"F"])
+    model = spec(patient_column="mrn", subgroup_columns=["sex"])
+    (sample,) = open_samples(path, model, None, True)
+    assert (sample.patient, sample.subgroups) == ("7", {"sex": "f"})
+    with pytest.raises(SetupError, match="has no array 'patient'"):
+        open_samples(path, spec(patient_column="patient"), None, True)
+    with pytest.raises(SetupError, match="is not a table"):
+        open_samples(write(tmp_path / "data", {"mass/a.png": encode(GREY)}), model, None, True)
+
+
+@pytest.mark.parametrize(("save", "order"), [(np.savez, "F"), (np.savez_compressed, "C")])
+def test_a_large_npz_is_read_from_disk(tmp_path, monkeypatch, save, order):
+    monkeypatch.setattr(packed, "MAX_IN_MEMORY", 2**10)
+    images = np.zeros((8, 1000, 2000), np.uint8, order)
+    images[-1, :20, :30] = GREY
+    save(path := tmp_path / "a.npz", images=images, labels=[0] * 8)
+    model = spec()
+    tracemalloc.start()
+    samples = open_samples(path, model, None, True)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < images.nbytes / 8
+    assert np.array_equal(samples[-1].decode().values, images[-1])
+
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=2**20))
+    with pytest.raises(SetupError, match="takes 15 MiB when unpacked"):
+        open_samples(path, model, None, True)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(npy(GREY[None])[:-1], "not a readable"), (npy(np.array([None])), "Python objects")],
+    ids=["cut short", "pickled"],
+)
+def test_a_faulty_npz_is_named_with_its_cause(tmp_path, content, cause):
+    with zipfile.ZipFile(path := tmp_path / "a.npz", "w") as file:
+        file.writestr("images.npy", content)
+    with pytest.raises(SetupError, match=cause):
+        open_samples(path, spec(), None, False)

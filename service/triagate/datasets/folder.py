@@ -17,11 +17,7 @@ def read(path: Path, spec: Spec, labelled: bool) -> list[Sample]:
             return [sample for file in files for sample in _rows(file, spec)]
         return [from_files(case, spec) for case in by_case(files, spec)]
     if spec.task == "segmentation" and paired:
-        if spec.data.patient_column or spec.data.subgroup_columns:
-            raise SetupError(
-                f"model.toml names patient or subgroup columns, and {path} is not a table. Give "
-                "a table with a column for the input and a column for its mask."
-            )
+        _refuse_columns(path, spec)
         return pairs.read(*paired, spec)
     files = files_under(path)
     tables = [file for file in files if is_table(file)]
@@ -37,6 +33,7 @@ def read(path: Path, spec: Spec, labelled: bool) -> list[Sample]:
             f"{loose[0]} has no label. Put each file in a subfolder named after its class, or "
             "give the path of a label table."
         )
+    _refuse_columns(path, spec)
     cases = [[file] for file in files] if spec.input.kind == "table" else by_case(files, spec)
     try:
         return [
@@ -45,6 +42,15 @@ def read(path: Path, spec: Spec, labelled: bool) -> list[Sample]:
         ]
     except BadInput as error:
         raise SetupError(f"{path}: subfolders are named after their label. {error}") from None
+
+
+def _refuse_columns(path: Path, spec: Spec) -> None:
+    """Ignoring them would count each of a patient's cases as another patient."""
+    if spec.data.patient_column or spec.data.subgroup_columns:
+        raise SetupError(
+            f"model.toml names patient or subgroup columns, and {path} is not a table. Give a "
+            "table with those, a column for the input, and a column for its label or mask."
+        )
 
 
 def _rows(file: Path, spec: Spec) -> list[Sample]:

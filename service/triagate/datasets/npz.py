@@ -1,7 +1,5 @@
 """An .npz file with `images` (or `features`) and `labels` (or `masks`), or MedMNIST's layout."""
 
-import zipfile
-import zlib
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +8,16 @@ import numpy as np
 
 from triagate.arrays import Array
 from triagate.datasets import labels
+from triagate.datasets.packed import load
 from triagate.datasets.sample import Sample, refuse
 from triagate.errors import BadInput, SetupError
 from triagate.inputs.decoded import Decoded, from_array
 from triagate.inputs.mask import mask_from_array
+from triagate.inputs.sheet import listed
 from triagate.inputs.table import from_cells
 from triagate.spec import Spec, plain
+
+__all__ = ["load", "read"]
 
 
 def read(path: Path, spec: Spec, split: str | None, labelled: bool) -> list[Sample]:
@@ -24,7 +26,8 @@ def read(path: Path, spec: Spec, split: str | None, labelled: bool) -> list[Samp
     prefix = f"{split}_" if split else ""
     subgroups = spec.data.subgroup_columns if labelled else []
     wanted = [prefix + name for name in ([key, truth, *subgroups] if labelled else [key])]
-    extra = [prefix + "patient_ids", prefix + "exam_ids"]
+    patients = spec.data.patient_column if labelled else None
+    extra = [prefix + name for name in (patients, "patient_ids", "exam_ids") if name]
     arrays, names = load(path, [*wanted, *extra, "class_names"])
     if missing := [name for name in wanted if name not in arrays]:
         splits = [name.removesuffix(f"_{key}") for name in names if name.endswith(f"_{key}")]
@@ -34,6 +37,11 @@ def read(path: Path, spec: Spec, split: str | None, labelled: bool) -> list[Samp
 
     cases = arrays[wanted[0]]
     groups = next((name for name in extra if name in arrays), None)
+    if patients and not groups:
+        raise SetupError(
+            f"model.toml has patient_column = {patients!r}, and {path.name} has no array "
+            f"{extra[0]!r} or {extra[1]!r}. It has: {', '.join(names)}."
+        )
     for name in [*wanted[1:], *([groups] if groups else [])]:
         if len(arrays[name]) != len(cases):
             raise SetupError(f"{path.name} has {len(cases)} {key} and {len(arrays[name])} {name}.")
@@ -44,24 +52,10 @@ def read(path: Path, spec: Spec, split: str | None, labelled: bool) -> list[Samp
             partial(_decode, case, spec),
             truths[row] if truths else None,
             str(arrays[groups][row]) if groups else None,
-            {name: str(arrays[prefix + name][row]) for name in subgroups},
+            {name: plain(str(arrays[prefix + name][row].astype(str))) for name in subgroups},
         )
         for row, case in enumerate(cases)
     ]
-
-
-def load(path: Path, wanted: list[str]) -> tuple[dict[str, Array], list[str]]:
-    """Those of `wanted` that the file has, and the names of all its arrays."""
-    try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-            return {name: np.atleast_1d(file[name]) for name in wanted if name in file}, file.files
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise SetupError(f"{path} is not a readable .npz file.") from None
-    except ValueError:
-        raise SetupError(
-            f"{path.name} holds Python objects, which are unsafe to load. Save numbers or, for "
-            "text, array.astype(str)."
-        ) from None
 
 
 def _decode(case: Array, spec: Spec) -> Decoded:
@@ -71,14 +65,21 @@ def _decode(case: Array, spec: Spec) -> Decoded:
 
 
 def _labels(path: Path, values: Array, names: Array | None, spec: Spec) -> list[Any]:
+    own = [] if names is None else [plain(name) for name in names.astype(str)]
+    # The file's own order of the classes may not be the model's.
+    classes = [plain(name) for name in spec.classes]
+    by_name = own and set(classes) <= set(own) and spec.task != "segmentation"
+    order = [own.index(name) for name in classes] if by_name else None
+    moved = [name for at, name in enumerate(classes) if name in own and own.index(name) != at]
+    if moved and not order and values.dtype.kind not in "SU":
+        raise SetupError(
+            f"{path.name} numbers {listed(moved)} otherwise than model.toml does. Give its "
+            "class_names and the model's classes the same names, and for masks the same order."
+        )
     if spec.task == "segmentation":
         dimensions = len(spec.input.shape) - 1
         masks = (mask.squeeze() if mask.ndim > dimensions else mask for mask in values)
         return [partial(mask_from_array, mask) for mask in masks]
-    own = [] if names is None else [plain(name) for name in names.astype(str)]
-    # The file's own order of the classes may not be the model's.
-    classes = [plain(name) for name in spec.classes]
-    order = [own.index(name) for name in classes] if own and set(classes) <= set(own) else None
     if order and values.shape[1:] == (len(own),) and len(own) > 1:
         values, order = values[:, order], None
     if spec.task == "classification":
