@@ -156,3 +156,19 @@ def test_full_size_radiographs_agree_with_pillow():
     for file in files:
         values = inputs.decode(file.read_bytes(), SPEC).values
         assert (np.atleast_3d(values) == Image.open(file).convert("RGB")).all(), file.name
+
+
+@pytest.mark.parametrize("picture", [GREY, COLOUR])
+def test_an_arrays_extra_channel_is_dropped_only_if_it_says_nothing(picture):
+    opaque = np.dstack([picture, np.full_like(GREY, 255)])
+    assert np.array_equal(shown(npy(opaque)), picture / 255)
+    with pytest.raises(BadInput, match="1 or 3 channels"):
+        shown(npy(np.dstack([picture, GREY[::-1]])))
+    assert np.array_equal(shown(encode(np.dstack([picture, GREY[::-1]]), "TIFF")), picture / 255)
+
+
+def test_a_mask_drawn_in_transparency_is_not_read_as_empty():
+    stroke = np.uint8(GREY > 200) * 255
+    with pytest.raises(BadInput, match="transparency"):
+        inputs.decode_mask(encode(np.dstack([np.zeros_like(COLOUR), stroke])))
+    assert np.array_equal(inputs.decode_mask(encode(np.dstack([stroke] * 4))), GREY > 200)

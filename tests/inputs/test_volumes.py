@@ -215,3 +215,34 @@ def test_a_kept_volume_has_its_geometry_and_no_identifiers():
         volume = nibabel.as_closest_canonical(read_nii(file))
         assert media_type == "application/gzip"
         assert np.array_equal(volume.dataobj, AS_RAS)
+
+
+MR = {"Modality": "MR", "ImageType": ["ORIGINAL", "PRIMARY"]}
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"Modality": "PT", "NumberOfSlices": 5},
+        {"NumberOfSeriesRelatedInstances": 5},
+        MR | {"ImagesInAcquisition": 5},
+        MR | {"ImagesInAcquisition": 15},  # three echoes
+        MR | {"ImagesInAcquisition": 205, "NumberOfTemporalPositions": 41},
+    ],
+)
+def test_a_series_short_of_its_stated_count_is_refused(tags):
+    slices = ct_slices(**tags)
+    assert prepared(zipped(slices), volume_spec()).tensor.size == HOUNSFIELD.size
+    with pytest.raises(BadInput, match="has 4 of the"):
+        prepared(zipped(slices[:4]), volume_spec())
+
+
+def test_a_reconstruction_may_have_fewer_slices_than_its_acquisition():
+    slices = ct_slices(ImageType=["ORIGINAL", "PRIMARY"], ImagesInAcquisition=23)
+    assert prepared(zipped(slices), volume_spec()).tensor.size == HOUNSFIELD.size
+
+
+def test_one_part_of_a_concatenation_is_not_a_volume():
+    part = edited(real_data("dicom/emri_small.dcm").read_bytes(), ConcatenationUID="2.25.3")
+    with pytest.raises(BadInput, match="one part of a concatenation"):
+        prepared(part, volume_spec(orientation="file"))

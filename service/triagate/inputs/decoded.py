@@ -83,6 +83,11 @@ def without_spare_channels(pixels: Array) -> Array:
     return pixels[..., 0]
 
 
+def has_varying_alpha(pixels: Array) -> bool:
+    """Whether a second or fourth channel, which would be dropped, says anything."""
+    return pixels.shape[2:] in ((2,), (4,)) and pixels[..., -1].min() != pixels[..., -1].max()
+
+
 def image(pixels: Array) -> Decoded:
     return Decoded(without_spare_channels(pixels))
 
@@ -107,6 +112,10 @@ def from_array(pixels: Array, stacked: bool = False) -> Decoded:
         )
     check_size(pixels.shape[0] * pixels.shape[1])
     decoded = from_numbers(pixels, stacked)
+    if has_varying_alpha(decoded.values):
+        raise BadInput(
+            f"An image has 1 or 3 channels, and this array has {pixels.shape[2]}.", "wrong_shape"
+        )
     return decoded._replace(values=without_spare_channels(decoded.values))
 
 

@@ -2,13 +2,14 @@
 
 import io
 
+import imagecodecs
 import numpy as np
 from PIL import Image
 
 from triagate.arrays import Array
 from triagate.errors import BadInput, UnknownFormat
 from triagate.inputs import nifti, npy, png, tiff
-from triagate.inputs.decoded import Decoded, exif_orientation, upright, white
+from triagate.inputs.decoded import Decoded, exif_orientation, has_varying_alpha, upright, white
 
 _PALETTE = b"\x03"  # PNG's colour type
 _ALIGNED_WITHIN = 0.25  # of a voxel
@@ -31,6 +32,10 @@ def decode_mask(content: bytes, like: Decoded | None = None) -> Array:
         values = upright(np.asarray(picture), exif_orientation(picture))
     elif values.ndim == 3:
         raise BadInput("The mask is in colour. Save class numbers, as grey values or a palette.")
+    elif values.min() == values.max() and has_varying_alpha(imagecodecs.png_decode(content)):
+        raise BadInput(
+            "The mask is drawn in transparency alone. Save class numbers as grey values."
+        )
     elif (depth := content[24]) < 8:  # libpng stretches these to 0..255
         values = values // (255 // (2**depth - 1))
     return mask_from_array(values)

@@ -1,7 +1,9 @@
 """NumPy's .npy files."""
 
 import io
+from typing import IO, Any
 
+import numpy as np
 from numpy.lib import format as npy
 
 from triagate.arrays import Array
@@ -13,12 +15,16 @@ def recognises(content: bytes) -> bool:
     return content.startswith(b"\x93NUMPY")
 
 
+def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The shape, whether the order is Fortran's, and the type."""
+    first = npy.read_magic(stream) == (1, 0)
+    return npy.read_array_header_1_0(stream) if first else npy.read_array_header_2_0(stream)
+
+
 def read(content: bytes) -> Array:
     stream = io.BytesIO(content)
     try:
-        first = npy.read_magic(stream) == (1, 0)
-        header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
-        shape, fortran, dtype = header(stream)
+        shape, fortran, dtype = read_header(stream)
         return read_array(stream, shape, dtype, fortran)
     except BadInput:
         raise

@@ -16,6 +16,7 @@ _POSITION, _DIRECTIONS = "ImagePositionPatient", "ImageOrientationPatient"
 _SAME_PLACE = 0.01  # mm
 _SAME_DIRECTION = 0.005
 _EVEN_WITHIN = 0.1  # of the step between slices
+_MOST_ECHOES = 8
 _TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # from DICOM's left, posterior, superior
 
 
@@ -78,6 +79,30 @@ def stack(datasets: Sequence["Dataset"]) -> Stack:
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine) < 4:
         raise _refusal("The slices' tags do not place them in space.")
     return Stack(order.tolist(), _TO_RAS @ affine)
+
+
+def check_whole(one: "Dataset", slices: int, instances: int) -> None:
+    """Geometry cannot show that slices are missing from an end, but some scanners state a count."""
+    if "ConcatenationUID" in one:
+        raise _refusal("The file is one part of a concatenation. Send the volume as one instance.")
+    acquired = 0
+    # Elsewhere it counts what was scanned, and not what was reconstructed from that.
+    if text(one, "Modality") == "MR" and "ORIGINAL" in (one.get("ImageType") or ()):
+        acquired = _count(one, "ImagesInAcquisition")
+        repeats = max(_MOST_ECHOES, _count(one, "NumberOfTemporalPositions"))
+        if acquired % slices == 0 and acquired <= repeats * slices:
+            acquired = 0  # one echo or phase of several
+    for stated, has in (
+        (_count(one, "NumberOfSlices"), slices),
+        (acquired, max(slices, instances)),
+        (_count(one, "NumberOfSeriesRelatedInstances"), instances),
+    ):
+        if stated > has:
+            raise _refusal(f"The series has {has} of the {stated} images that its tags state.")
+
+
+def _count(dataset: "Dataset", keyword: str) -> int:
+    return int(first(dataset, keyword) or 0)
 
 
 def _step(places: Array, normal: Array) -> Array:

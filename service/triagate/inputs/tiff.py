@@ -107,8 +107,12 @@ def _shown(pixels: Array, page: Any) -> Array:
         return np.asarray(narrow.astype(np.uint8)[pixels.astype(np.uint16)])
     if pixels.dtype.kind in "bu" and bits != 8 * pixels.itemsize:
         pixels = np.divide(pixels, 2**bits - 1, dtype=np.float32)
+    if model == _RGB and pixels.shape[2:] == (4,):
+        pixels = pixels[..., :3]
+    elif model in (_GREY, _GREY_ON_WHITE) and pixels.shape[2:] == (2,):
+        pixels = pixels[..., 0]
     if model in (_GREY, _RGB) or (model, page.compression) == (_YCBCR, _JPEG):
-        return pixels[..., 0] if model == _GREY and pixels.shape[2:] == (2,) else pixels
+        return pixels
     if model == _GREY_ON_WHITE:
         return np.asarray(white(pixels) - pixels)
     if model == _CMYK:

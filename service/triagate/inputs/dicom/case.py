@@ -31,7 +31,7 @@ _ALIKE = ("Rows", "Columns", "SamplesPerPixel", "PhotometricInterpretation", "Pa
 
 @file.plain_errors()
 def decode(contents: Iterable[bytes], spec: InputSpec | None) -> Decoded:
-    datasets = _images(contents)
+    datasets, instances = _images(contents)
     one, count = datasets[0], sum(map(file.frame_count, datasets))
     if count > 1 and spec and spec.kind == "image":
         parts = "frames" if len(datasets) == 1 else "images"
@@ -56,6 +56,8 @@ def decode(contents: Iterable[bytes], spec: InputSpec | None) -> Decoded:
         tags=Tags(*(frozenset(file.text(d, key) for d in datasets) for key in _SCOPE_KEYWORDS)),
     )
     if count > 1:
+        if spec:
+            series.check_whole(one, count, instances)
         return _volume(decoded, datasets, spec, grey)
     (stored,) = stored_frames(one)
     if not grey:
@@ -67,8 +69,8 @@ def decode(contents: Iterable[bytes], spec: InputSpec | None) -> Decoded:
     return decoded._replace(values=_finite(shown()))
 
 
-def _images(contents: Iterable[bytes]) -> list["Dataset"]:
-    """Without the reports and localisers that an export puts beside a series."""
+def _images(contents: Iterable[bytes]) -> tuple[list["Dataset"], int]:
+    """Without the reports and localisers beside a series, and the count with the localisers."""
     images, total = [], 0
     for content in contents:
         dataset, size = file.read(content)
@@ -79,7 +81,7 @@ def _images(contents: Iterable[bytes]) -> list["Dataset"]:
             raise BadInput("The DICOM file holds no image, or is cut short.")
     if not images:
         raise BadInput("The DICOM input holds no image.")
-    return [each for each in images if not file.is_localiser(each)] or images
+    return [each for each in images if not file.is_localiser(each)] or images, len(images)
 
 
 def _volume(
