@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from triagate.cli import build, demo, export, init, inspect, predict, serve, train
+from triagate.cli import build, demo, export, init, inspect, predict, recalibrate, serve, train
 from triagate.errors import TriagateError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     predict.predict,
     serve.serve,
     export.export,
+    recalibrate.recalibrate,
 ):
     app.command()(command)
 

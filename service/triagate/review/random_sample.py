@@ -1,0 +1,57 @@
+"""The live cases that are a random sample of a bundle's traffic, with their labels."""
+
+import hashlib
+from dataclasses import dataclass
+
+from msgspec import Struct, json
+
+from triagate.cases import Case
+from triagate.cases.sampling import counts_as_label
+from triagate.review.ledger import Ledger
+
+_PAGE = 1000
+
+
+class _Opening(Struct):
+    at: float
+    case_id: str = ""
+    model: dict[str, str] = {}
+    audit: bool = False
+    audit_rate: float = 0.0
+
+
+@dataclass(frozen=True)
+class RandomSample:
+    cases: list[Case]
+    rate: float  # the chance that each case of the period had
+    unusable: int  # settled with no answer, or not blind
+    later: int  # from the first that still waits for a reader
+
+
+async def random_sample(ledger: Ledger, version: str, since: float) -> RandomSample:
+    """Cases that drew the audit flag, accepted or not, thinned to the lowest rate among them.
+
+    It ends before the first one that waits, since those that settle early are the easy ones.
+    """
+    flagged, cursor, decode = [], None, json.Decoder(_Opening).decode
+    while page := await ledger.store.events(cursor, _PAGE):
+        cursor, events = page[-1][0], (decode(text) for _, text in page)
+        flagged += [
+            event
+            for event in events
+            if event.audit and event.at >= since and event.model["version"] == version
+        ]
+    rate = min((event.audit_rate for event in flagged), default=0.0)
+    drawn = [event for event in flagged if _luck(event.case_id) * event.audit_rate < rate]
+    settled = []
+    for event in drawn:
+        if not (case := await ledger.get(event.case_id)).settled:
+            break
+        settled.append(case)
+    usable = list(filter(counts_as_label, settled))
+    return RandomSample(usable, rate, len(settled) - len(usable), len(drawn) - len(settled))
+
+
+def _luck(case_id: str) -> float:
+    """Uniform in 0..1, and the same on every run, so that there is nothing to try again."""
+    return int.from_bytes(hashlib.sha256(case_id.encode()).digest()[:6]) / 2**48
