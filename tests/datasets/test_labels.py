@@ -129,10 +129,21 @@ def test_findings_come_as_columns_or_as_a_list(read, table, keys):
     assert [sample.label.tolist() for sample in samples] == [[1, 0], [1, 1], [0, 0]]
 
 
-def test_an_error_in_excel_is_not_a_blank(read):
-    table = workbook([["file", *FINDINGS], [1, "#N/A", None]])
-    with pytest.raises(SetupError, match="line 2: 'mass' is '#N/A'"):
+@pytest.mark.parametrize(("cell", "shown"), [("#N/A", "#N/A"), ("=A2", "#NOT CALCULATED")])
+def test_an_error_in_excel_is_not_a_blank(read, cell, shown):
+    table = workbook([["file", *FINDINGS], [1, cell, None]])
+    with pytest.raises(SetupError, match=f"line 2: 'mass' is '{shown}'"):
         read(table, "multilabel", blank="negative")
+
+
+def test_a_merged_cell_holds_for_all_its_rows(read):
+    rows = [["Findings"], ["file", *FINDINGS], [], [1, 1, None], [2, None, 1], [3]]
+    book = openpyxl.load_workbook(io.BytesIO(workbook(rows)))
+    for cells in ("A1:C1", "A2:A3", "B4:B5"):
+        book.worksheets[-1].merge_cells(cells)
+    book.save(file := io.BytesIO())
+    samples = read(file.getvalue(), "multilabel", blank="negative")
+    assert [sample.label.tolist() for sample in samples] == [[1, 0], [1, 1], [0, 0]]
 
 
 def test_unknown_is_nan(read):
