@@ -15,6 +15,7 @@ from triagate import inputs
 from triagate.build.labelled import Labelled
 from triagate.build.progress import Progress
 from triagate.build.steps import MIN_PATIENTS, _fill
+from triagate.build.trained_on import same_cases
 from triagate.build.wording import describe_split
 from triagate.bundle import Bundle, Seen, open_bundle
 from triagate.bundle.seen import _cut
@@ -130,7 +131,9 @@ def _check_replay(
 
 def _certify(old: Bundle, data: Labelled, draft: Path, device: Device, progress: Progress) -> None:
     manifest, seen = old.manifest, old.seen()
-    rows = np.flatnonzero(~seen.find(data.digests)[1])
+    trained = seen.find(data.digests)[1]
+    trained &= same_cases(int(trained.sum()), len(seen.trained), data.repeats)
+    rows = np.flatnonzero(~trained)
     digests = [data.digests[row] for row in rows]
     parts = split_by_patient([None] * len(rows), digests) if len(rows) else Split(rows, rows)
     split = Split(rows[parts.tuning], rows[parts.certification])
