@@ -192,7 +192,8 @@ class Segmentation(Task):
         for role, nats in zip(("aleatoric", "epistemic"), answer[-2:], strict=True):
             if not np.isnan(nats).any():
                 share = nats[None] / np.float32(np.log(len(self.spec.classes)))
-                add(role, grid.restore(share, [0.0])[0].clip(0, 1))
+                # Further digits are noise, which would make the file large and slow to compress.
+                add(role, np.rint(grid.restore(share, [0.0])[0].clip(0, 1) * 1024) / 1024)
         structures = {
             name: {"voxels": int(np.count_nonzero(mask == number)), "predicted_dice": expected}
             for number, (name, expected) in enumerate(zip(names, predicted, strict=True), start=1)
