@@ -10,7 +10,7 @@ demo: .venv/has-base
 	$(BIN)/triagate demo $(if $(DATA),--data "$(DATA)") $(if $(PORT),--port $(PORT))
 
 test: .venv/has-test
-	.ci/install-tools redis-server curl chromium dcmdump=dcmtk dciodvfy=dicom3tools \
+	.ci/install-tools redis-server curl chromium prometheus dcmdump=dcmtk dciodvfy=dicom3tools \
 		/usr/share/orthanc/plugins/libOrthancDicomWeb.so=orthanc-dicomweb
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
