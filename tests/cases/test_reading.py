@@ -72,3 +72,24 @@ def test_a_case_settles_once_by_three_different_readers_at_most(decision, action
 def test_a_routine_case_does_not_starve():
     old, new = new_case("review"), new_case("review", at=86401, urgency="emergency")
     assert cases.entries(old)[0].score < cases.entries(new)[0].score
+
+
+def read(case, who, outcome, weighed, second_reads=True):
+    case, _ = reading.claim(case, Lease(who, who, 9), 0)
+    opinion = Opinion(who, 1, outcome, {"label": "other"})
+    return reading.add_read(case, Read(opinion, who, True), weighed, second_reads)
+
+
+def test_a_contradiction_is_disputed_even_if_it_settles_at_once():
+    case, events = read(new_case("accept"), "a", "answered", reading.Weighed(True, False), False)
+    assert [event["type"] for event in events] == ["case.read", "case.disputed", "case.reviewed"]
+    assert (case.disputed_at, events[-1]["disputed"]) == (None, True)
+    _, (amended,) = reading.amend(case, Opinion("a", 2, "answered", {"label": "third"}), 9, True)
+    assert amended["contradicts"]
+    assert "stratum" not in amended
+
+
+def test_a_second_reader_who_agrees_but_asks_for_another_settles_nothing():
+    case, _ = read(new_case("accept"), "a", "answered", reading.Weighed(True, False))
+    case, _ = read(case, "b", "second_opinion", reading.Weighed(True, True))
+    assert not case.settled

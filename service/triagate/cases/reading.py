@@ -82,30 +82,31 @@ def add_read(case: Case, read: Read, weighed: Weighed, second_reads: bool) -> St
     elif is_adjudication(case) or not second_reads:
         settled = True
     elif case.reads[0].opinion.answer:
-        settled = weighed.agrees_with_first
+        settled = weighed.agrees_with_first and not asks
     else:
         settled = not (asks or disputes)
 
     happened = {"case.read": _facts(opinion) | {"blind": read.blind}}
     drafts = {name: draft for name, draft in case.drafts.items() if name != reviewer}
     case = replace(case, reads=[*case.reads, read], settled=settled, lease=None, drafts=drafts)
+    if disputes:
+        happened["case.disputed"] = {"stratum": stratum(case)}
     if disputes and not settled:
         case = replace(case, disputed_at=now)
-        happened["case.disputed"] = {"stratum": stratum(case)}
     if settled:
         happened["case.reviewed"] = _facts(opinion) | {
             "blind": all(each.blind for each in case.reads),
             "contradicts": weighed.contradicts_model,
             "covered": weighed.covered,
             "counts": counts_as_label(case),
-            "disputed": case.disputed_at is not None,
+            "disputed": disputes or case.disputed_at is not None,
             "agreed": _agreed(case),
             "stratum": stratum(case),
         }
     return step(case, now, reviewer, happened)
 
 
-def amend(case: Case, amendment: Opinion, window: float) -> Step | None:
+def amend(case: Case, amendment: Opinion, window: float, contradicts: bool) -> Step | None:
     """The blind read stays as it was. Only the settling reader's amendment alters the verdict."""
     if (read := case.read_by(amendment.reviewer)) is None:
         raise Forbidden("Only someone who has read this case can amend a read.")
@@ -118,7 +119,7 @@ def amend(case: Case, amendment: Opinion, window: float) -> Step | None:
         )
     final = case.settled and read is case.reads[-1]
     reads = [replace(each, amendment=amendment) if each is read else each for each in case.reads]
-    happened = {"case.amended": _facts(amendment) | {"final": final}}
+    happened = {"case.amended": _facts(amendment) | {"final": final, "contradicts": contradicts}}
     return step(replace(case, reads=reads), amendment.at, amendment.reviewer, happened)
 
 
@@ -131,8 +132,10 @@ def add_truth(case: Case, truth: Truth, actor: str, contradicts: bool) -> Step |
 
 def _agreed(case: Case) -> bool | None:
     """Whether the first two readers of a settled case did, if both answered."""
-    answers = [read.opinion.answer for read in case.reads[:2]]
-    return len(case.reads) == 2 if len(answers) == 2 and all(answers) else None
+    opinions = [read.opinion for read in case.reads]
+    if len(opinions) < 2 or not opinions[0].answer or opinions[1].outcome != "answered":
+        return None
+    return len(opinions) == 2
 
 
 def _facts(opinion: Opinion) -> dict[str, Any]:

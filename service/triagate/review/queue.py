@@ -73,7 +73,10 @@ class Queue:
     async def amend(self, case: Case, reviewer: str, given: Mapping[str, Any]) -> Case:
         answers = await Answers.to(self._ledger, case)
         amendment = await _opinion(answers, reviewer, given)
-        amend = partial(reading.amend, amendment=amendment, window=self._lease_seconds)
+        contradicts = await answers.contradicts_model(amendment.answer)
+        amend = partial(
+            reading.amend, amendment=amendment, window=self._lease_seconds, contradicts=contradicts
+        )
         return await self._ledger.advance(case.id, amend, answers.files)
 
 
