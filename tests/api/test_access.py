@@ -43,6 +43,13 @@ ROLES = {
     "POST /models/{name}/pause": set(),
     "POST /models/{name}/resume": set(),
 }
+CONSOLE = {  # these are left out of the API's docs
+    "GET /console/cases/{case_id}/question": {"predict", "review"},
+    "GET /console/cases/{case_id}/input": {"predict", "review"},
+    "GET /console/cases/{case_id}/files/{name}": {"predict", "review"},
+    "POST /console/cases/{case_id}/input": {"predict"},
+    "POST /console/cases/{case_id}/mask": {"review"},
+}
 
 
 def new_key(server, name, *roles):
@@ -59,7 +66,7 @@ def test_every_route_wants_its_role(server, keys):
     paths = server.http.get("/openapi.json").json()["paths"]
     routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
     assert routes == {*ROLES, "GET /healthz", "GET /readyz"}
-    for route, allowed in ROLES.items():
+    for route, allowed in (ROLES | CONSOLE).items():
         for wrong in ("", "Bearer wrong", "Basic abc"):
             reply = server.http.request(*route.split(), headers={"Authorization": wrong})
             assert reply.status_code == 401, route

@@ -9,6 +9,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
+from triagate import console
 from triagate.api import (
     batch,
     cases,
@@ -28,8 +29,9 @@ from triagate.errors import Unauthenticated
 from triagate.hospital.receiver import Receiver
 from triagate.serving.service import Service
 
-_PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json"}
+_PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json", "/console"}
 _STATIC = "/docs/static"
+_PUBLIC_FOLDERS = (f"{_STATIC}/", "/console/static/")
 _FORM = b"content-type", b"application/x-www-form-urlencoded"
 _MAX_JSON_BYTES = 2**16
 
@@ -59,7 +61,7 @@ class App:
                     raise HTTPException(405, headers={"Allow": "POST"})
                 await self._predict(caller, headers, scope, receive, send_noting_status)
             else:
-                if path not in _PUBLIC and not path.startswith(_STATIC + "/"):
+                if path not in _PUBLIC and not path.startswith(_PUBLIC_FOLDERS):
                     scope["caller"] = await self._identify(dict(scope["headers"]))
                 # Bare `curl -d` calls its JSON a form, and no route takes a form.
                 scope["headers"] = [field for field in scope["headers"] if field != _FORM]
@@ -96,6 +98,7 @@ def _routes(service: Service) -> FastAPI:
     app.state.service = service
     for module in (batch, cases, reviews, fhir, inference, dicomweb, keys, monitoring, status):
         app.include_router(module.router)
+    app.include_router(console.router)
     describe = app.openapi
 
     def describe_with_predict() -> dict[str, object]:

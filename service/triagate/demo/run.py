@@ -18,6 +18,7 @@ from typing import Any
 from PIL import Image
 
 from triagate.api.server import serve
+from triagate.auth import Caller
 from triagate.build import build
 from triagate.build.wording import describe_promise
 from triagate.datasets import npz
@@ -35,6 +36,7 @@ class Replay:
     title: str
     contents: Sequence[bytes]
     labels: Sequence[int] = ()
+    urgency: str = "routine"
 
 
 def run_demo(xrays: Path | None, port: int) -> None:
@@ -54,9 +56,12 @@ def run_demo(xrays: Path | None, port: int) -> None:
                     if replay.model == name:
                         replies = await asyncio.to_thread(_send, replay, url, key)
                         print(f"  {_summary(replay, replies, bundle.manifest.spec.classes)}")
+            # Not the sender's key, so its reads are blind; it may predict for the Try page.
+            reader = await service.keys.create(Caller("demo", ["review", "predict"]), "admin")
             curl = f"curl -H 'Authorization: Bearer {key}'"
             print(
                 f"\n{await service.queue.depth()} cases wait for a reader, random audits included."
+                f"\nRead them in the console:\n\n  {url}/console#key={reader}\n"
                 f"\nServing on {url} until Ctrl-C, which deletes the demo's cases. Try:\n"
                 f"\n  {curl} --data-binary @{shlex.quote(str(example))} "
                 f"'{url}/predict?model=breast-cytology'"
@@ -100,7 +105,7 @@ def _xrays(path: Path | None) -> list[Replay]:
 def _other_modalities() -> list[Replay]:
     images = files("pydicom") / "data" / "test_files"
     return [
-        Replay("chest-xray", f"{title} slice", [(images / name).read_bytes()])
+        Replay("chest-xray", f"{title} slice", [(images / name).read_bytes()], (), "urgent")
         for title, name in (("A CT", "CT_small.dcm"), ("An MR", "MR_small.dcm"))
     ]
 
@@ -108,8 +113,9 @@ def _other_modalities() -> list[Replay]:
 def _send(replay: Replay, url: str, key: str) -> list[Any]:
     replies, headers = [], {"Authorization": f"Bearer {key}"}
     with closing(HTTPConnection(url.removeprefix("http://"), timeout=60)) as connection:
+        path = f"/predict?model={replay.model}&urgency={replay.urgency}"
         for content in replay.contents:
-            connection.request("POST", f"/predict?model={replay.model}", content, headers)
+            connection.request("POST", path, content, headers)
             replies.append(json.load(connection.getresponse()))
             if "detail" in replies[-1]:
                 raise SetupError(replies[-1]["detail"])
