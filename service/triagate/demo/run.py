@@ -56,12 +56,14 @@ def run_demo(xrays: Path | None, port: int) -> None:
                     if replay.model == name:
                         replies = await asyncio.to_thread(_send, replay, url, key)
                         print(f"  {_summary(replay, replies, bundle.manifest.spec.classes)}")
-            # Not the sender's key, so its reads are blind; it may predict for the Try page.
-            reader = await service.keys.create(Caller("demo", ["review", "predict"]), "admin")
+            # A key that may also predict would not read blind.
+            reader = await service.keys.create(Caller("reader", ["review"]), "admin")
             curl = f"curl -H 'Authorization: Bearer {key}'"
             print(
                 f"\n{await service.queue.depth()} cases wait for a reader, random audits included."
                 f"\nRead them in the console:\n\n  {url}/console#key={reader}\n"
+                f"\nOr, as the admin, drop in a file such as {example}:\n"
+                f"\n  {url}/console#/try?key={key}\n"
                 f"\nServing on {url} until Ctrl-C, which deletes the demo's cases. Try:\n"
                 f"\n  {curl} --data-binary @{shlex.quote(str(example))} "
                 f"'{url}/predict?model=breast-cytology'"

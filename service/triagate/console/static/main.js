@@ -20,9 +20,10 @@ const nextVisit = succession();
 
 async function route() {
   const signal = nextVisit();
-  if (location.hash.startsWith("#key=")) {
-    session.begin(location.hash.slice("#key=".length));
-    history.replaceState(null, "", location.pathname);
+  const link = location.hash.match(/^(?:#|(?<page>#\/\w+)\?)key=(?<key>.+)/)?.groups;
+  if (link) {
+    session.begin(link.key);
+    history.replaceState(null, "", location.pathname + (link.page ?? ""));
   }
   if (!session.key) return signOut();
 

@@ -135,8 +135,8 @@ function heading({ case_id, model, urgency, due_at }) {
 }
 
 function briefing({ reads, draft, starting_mask }, me) {
-  const blind = may(me, "admin")
-    ? "An admin's key could see the model's answer, so this read is recorded as not blind."
+  const blind = may(me, "predict")
+    ? "This key can also ask the model, so its reads are recorded as not blind."
     : "Blind read: the model's answer is shown once you submit.";
   return [
     reads.length > 0
