@@ -129,6 +129,13 @@ def test_the_window_reaches_one_grey_level_in_sixteen_bits(site, open_console):
     assert halves() == [127, 128]
 
 
+def test_a_colour_image_keeps_its_colours(site, open_console):
+    site.defer("bars", encode(np.full((20, 20, 3), (200, 30, 90), np.uint8)))
+    reader = open_console(site.url).sign_in(site.key("bo", "review"))
+    reader.sees("8-bit")
+    assert reader.colour_at() == [200, 30, 90]
+
+
 def test_leaving_hands_back_the_open_case_and_the_preloaded_one(site, open_console):
     first, second = (site.defer("bars", encode(strange_case(seed))) for seed in (2, 3))
     reader = open_console(site.url)

@@ -9,10 +9,11 @@ const DISREGARDED = ["unfamiliar_input", "out_of_scope"];
 /** `own` is this reader's read, if there is one. `masks` goes below the decision. */
 export function explanation(view, question, own, masks) {
   const answer = own?.amendment ?? own;
+  const you = own?.amendment ? "You, amended" : "You";
   // Low uncertainty on a foreign input means nothing, and must not look reassuring.
   const foreign = view.reasons.some((reason) => DISREGARDED.includes(reason));
   return [
-    headline(view.prediction, question, answer, own?.amendment),
+    headline(view.prediction, question, answer ?? view.verdict, own ? you : "Verdict"),
     own && !view.verdict && notice("info", "Not settled yet", "Another reader will see this case."),
     h("div.reasons", { role: "status" }, decision(view)),
     masks,
@@ -21,13 +22,13 @@ export function explanation(view, question, own, masks) {
   ];
 }
 
-function headline(prediction, question, answer, amended) {
+function headline(prediction, question, answer, whose) {
   if (question.task === "segmentation") return null;
   const side = (who, text) => h("div", h("span.muted", who), h("strong", text));
   const agreed = answer && prediction && answerText(answer) && agrees(answer, prediction, question);
   return h(
     "div.headline",
-    answer && side(amended ? "You, amended" : "You", readText(answer)),
+    answer && side(whose, readText(answer)),
     side("Model", answerText(prediction) ?? "No answer"),
     typeof agreed === "boolean" && (agreed ? tag("Agree", "good") : tag("Differ", "warn")),
   );

@@ -27,13 +27,9 @@ export function modelSummary(model) {
   ];
 }
 
-function promise({ certified, certificate: { threshold, confidence, bounds }, policy }) {
-  if (certified && policy.rule !== "certified") {
-    return notice("warn", "No bound on errors", `It accepts cases by the ${policy.rule} rule.`);
-  }
-  if (!certified || threshold == null) {
-    return notice("warn", "Not certified", "Every case goes to a reader.");
-  }
+function promise({ certified, not_certified_because, certificate: { confidence, bounds } }) {
+  if (!certified)
+    return notice("warn", "Not certified", `This is because ${not_certified_because}.`);
   return notice(
     "good",
     "Certified",
