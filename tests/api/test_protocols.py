@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import tracemalloc
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -191,6 +192,23 @@ def test_rows_come_as_numbers_or_as_text():
         body, header_length = triton.InferenceServerClient.generate_request_body(sent)
         _, contents = tensors.read(body, header_length, spec)
         assert np.array_equal([decode(content, spec).values for content in contents], rows)
+
+
+@pytest.mark.parametrize(
+    ("data", "status"),
+    [(b"1," * 2500 + b'"' + b"x" * 10_000 + b'"', 422), (b"[]," * 2**22 + b"[]", 413)],
+    ids=["a long text among numbers", "too many values"],
+)
+def test_a_json_tensor_is_refused_before_it_fills_memory(data, status):
+    body = b'{"inputs": [{"shape": [1, 2501], "datatype": "FP32", "data": [%s]}]}' % data
+    tracemalloc.start()
+    try:
+        with pytest.raises(TriagateError) as raised:
+            tensors.read(body, None, InputSpec(kind="table", columns=["a"]))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (raised.value.status, peak < 2**21) == (status, True)
 
 
 def test_a_compressed_body_is_held_to_the_upload_limit(server):

@@ -19,6 +19,7 @@ from triagate.serving.service import Service
 router = APIRouter(max_body_size=UNLIMITED)
 
 MAX_ITEMS = 1000
+MAX_JSON_VALUES = 2**23
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
 _BODY = {
     "multipart/form-data": {"schema": {"type": "object", "properties": {"file": _FILES}}},
@@ -42,10 +43,12 @@ async def predict_batch(
     bundle, headers = service.intake.choose(model), dict(request.scope["headers"])
     contents = await upload.read(request.receive, headers)
     if not is_multipart(headers):
+        check_values(contents[0])
         try:
             items = msgspec.json.decode(contents[0].removeprefix(b"\xef\xbb\xbf"), type=_Items)
         except (msgspec.DecodeError, RecursionError):
             raise BadRequest('A batch is multipart files, or JSON as {"inputs": [...]}.') from None
+        check_count(len(items.inputs))
         contents = [bytes(item) for item in items.inputs]
     outcomes = await submit_all(service, caller.name, bundle, contents, request)
     results = [
@@ -58,6 +61,14 @@ async def predict_batch(
 def check_count(cases: int) -> None:
     if cases > MAX_ITEMS:
         raise TooLarge(f"A request may hold {MAX_ITEMS:,} cases at most.")
+
+
+def check_values(body: bytes) -> None:
+    """Before decoding, since a value takes up to fifty times its text in memory."""
+    if sum(map(body.count, b",[{")) > MAX_JSON_VALUES:
+        raise TooLarge(
+            f"A JSON body may hold {MAX_JSON_VALUES:,} values at most. Send files or binary data."
+        )
 
 
 async def submit_all(

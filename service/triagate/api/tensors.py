@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from triagate.api.batch import check_count
+from triagate.api.batch import check_count, check_values
 from triagate.arrays import Array
 from triagate.errors import BadRequest
 from triagate.spec import InputSpec
@@ -64,8 +64,9 @@ class Inference(Struct):
 def read(body: bytes, header_length: int | None, spec: InputSpec) -> tuple[Inference, list[bytes]]:
     """The request, and the content of each case in it. The first axis runs over cases."""
     split = len(body) if header_length is None else header_length
+    check_values(header := body[:split])
     try:
-        request = msgspec.json.decode(memoryview(body)[:split], type=Inference)
+        request = msgspec.json.decode(header, type=Inference)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadRequest(f"This is not an inference request: {error}.") from None
     if len(request.inputs) != 1:
@@ -115,6 +116,9 @@ def _numbers(tensor: Input, binary: memoryview | None) -> Array:
         raise BadRequest("The first axis runs over cases: give one case the shape [1, ...].")
     if binary is not None:
         return np.frombuffer(binary, dtype).reshape(tensor.shape)
+    # Types first: beside one long text, numpy would make every number a text as long.
+    if not set(map(type, np.array(tensor.data, dtype=object).ravel())) <= {bool, int, float}:
+        raise ValueError
     given = np.array(tensor.data)
     if given.dtype.kind not in "biuf":
         raise ValueError

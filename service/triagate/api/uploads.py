@@ -10,10 +10,10 @@ from python_multipart.multipart import parse_options_header
 from starlette.types import Receive
 
 from triagate.errors import BadRequest, Overloaded, TooLarge, UnknownFormat
+from triagate.inputs.decoded import MAX_PARTS
 
 Headers = dict[bytes, bytes]
 
-MAX_PARTS = 20_000  # a long series has a few thousand slices
 _UPLOADS_IN_MEMORY = 4  # times the limit on one
 _INFLATE_STEP = 2**20
 
@@ -100,6 +100,7 @@ class _Parts:
         self._header = bytearray()
         self._data: list[bytes] = []
         self._ended = False
+        self._is_form = content_type.lower().startswith(b"multipart/form-data")
         try:
             self._parser = MultipartParser(
                 parse_options_header(content_type)[1][b"boundary"],
@@ -125,7 +126,7 @@ class _Parts:
         """Form fields beside the files are left out."""
         if not self._ended or not self._parts:
             raise _malformed()
-        files = [content for named, content in self._parts if named]
+        files = [content for named, content in self._parts if named or not self._is_form]
         return files or [content for _, content in self._parts]
 
     def _end_part(self) -> None:

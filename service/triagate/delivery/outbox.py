@@ -9,9 +9,9 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from triagate.cases import Event
-from triagate.errors import TriagateError
+from triagate.errors import TriagateError, Unavailable
 from triagate.store import Agenda, Change, Follower, Item, Store
-from triagate.store.background import running
+from triagate.store.background import log_unexpected, running
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +67,16 @@ class Outbox:
         delivery = item.value
         try:
             await self._destination.send(delivery)
-        except Undelivered as error:
+        except Unavailable:
+            raise  # the store's fault, and it comes again as soon as the store does
+        except Exception as error:
+            if not isinstance(error, Undelivered):
+                log_unexpected(error)
+            why = error if isinstance(error, Undelivered) else "It could not be sent."
             # A share of its age: the waits grow geometrically, with no count to keep.
             now = time.time()
             wait = min(max((now - delivery.at) / 4, _SHORTEST_WAIT), _LONGEST_WAIT)
-            log.warning("%s: %s Trying again in %.0f s.", self.agenda.name, error, wait)
+            log.warning("%s: %s Trying again in %.0f s.", self.agenda.name, why, wait)
             await self._store.commit(self.agenda.plan(item.id, item.version, delivery, now + wait))
             await asyncio.sleep(_SHORTEST_WAIT)  # or a long backlog would hammer a sick receiver
         else:
