@@ -2,6 +2,7 @@
 
 import io
 import subprocess
+import time
 from types import SimpleNamespace
 
 import highdicom
@@ -13,6 +14,7 @@ from pydicom import Dataset, dcmread
 from loadtests.servers import Triagate, free_port
 from tests.hospital import studies
 from tests.hospital.studies import SHAPE, boxes, check_valid, image, instance_uid, new_uid, says
+from tests.inputs.samples import edited
 from tests.peers import Orthanc, dcmtk, eventually, files_holding, metric, read_next
 from tests.support import clear_case, encode, strange_case
 
@@ -107,6 +109,8 @@ def mask_on(document, files):
 
 def stow(server, files, path="/dicomweb/studies"):
     parts = [b"--b\r\nContent-Type: application/dicom\r\n\r\n" + file + b"\r\n" for file in files]
+    named = b'--b\r\nContent-Disposition: attachment; filename="first"'
+    parts[0] = named + parts[0].removeprefix(b"--b")  # the others count all the same
     headers = {"Content-Type": 'multipart/related; type="application/dicom"; boundary=b'}
     reply = server.http.post(path, content=b"".join(parts) + b"--b--", headers=headers)
     return reply.status_code, Dataset.from_json(reply.json())
@@ -134,8 +138,32 @@ def test_orthanc_sends_a_study_and_finds_the_report_in_it(site, pacs):
     # Forwarded again, with the report in it, the study makes no new case.
     before = metric(site.server, "triagate_predictions_total")
     pacs.http.post("/modalities/gate/store", json=[stored]).raise_for_status()
+    # Nor does the image in another transfer syntax, or its raw twin.
+    assert site.send(file, options=["-xi"]) == 0
+    assert site.send(image(clear_case(), study, PresentationIntentType="FOR PROCESSING")) == 0
     site.results(study, 1)
     assert metric(site.server, "triagate_predictions_total") == before
+
+
+def test_a_superseded_case_says_no_more(site):
+    file = image(strange_case(1), study := new_uid())
+    assert site.send(file) == 0
+    (waiting,) = site.results(study, 1)
+    settle(site.server, waiting, label="middle")
+    _, verdict = site.results(study, 2)
+    assert site.send(edited(file, PixelData=strange_case(2).tobytes())) == 0
+    *_, second = site.results(study, 3)
+    assert site.send(edited(file, PixelData=b"00")) == 0
+    *_, failure = site.results(study, 4)
+    assert says(failure)["Status"] == "Not analysed"
+    assert predecessor(second) == verdict.SOPInstanceUID
+    assert predecessor(failure) == second.SOPInstanceUID
+
+    settle(site.server, second, label="right")
+    other = new_uid()
+    assert site.send(image(clear_case(), other)) == 0
+    site.results(other, 1)  # deliveries have got past the verdict
+    site.results(study, 4)
 
 
 def test_a_deferred_case_shows_no_finding_and_the_verdict_follows(site):
@@ -224,6 +252,17 @@ def test_a_late_slice_makes_a_case_of_the_whole_series(site):
     assert predecessor(reports()[1]) == reports()[0].SOPInstanceUID
 
 
+def test_a_series_that_is_cut_off_is_decided_only_when_the_rest_comes(site):
+    files = studies.series(boxes(SHAPE, 6)[0], study := new_uid())
+    assert site.send(*files[:4], options=["--abort"]) == 0
+    (failure,) = site.results(study, 1)
+    assert says(failure)["Reason"] == "incomplete series"
+    assert site.send(*files) == 0
+    *_, report = site.results(study, 3)
+    assert says(report)["Status"] == "Automatic result"
+    assert predecessor(report) == failure.SOPInstanceUID
+
+
 def test_stow_says_what_became_of_each_instance(site):
     study = new_uid()
     good, unrouted = image(clear_case(), study), image(clear_case(), study, "XA")
@@ -235,6 +274,7 @@ def test_stow_says_what_became_of_each_instance(site):
     assert (discarded.WarningReason, answer.FailedSOPSequence[0].FailureReason) == (0xB006, 0xA900)
     assert answer.OtherFailuresSequence[0].FailureReason == 0xC000
     assert stow(site.server, [b"hello"])[0] == 409
+    assert stow(site.server, [edited(good, SeriesInstanceUID=["1.2", "1.3"])])[0] == 409
     assert site.server.http.post("/dicomweb/studies", content=good).status_code == 415
 
 
@@ -250,10 +290,12 @@ def test_an_image_that_cannot_be_decided_is_reported_as_such(site):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_tags_that_break_the_standard_do_not_hold_a_report_back(site):
     odd = {"PatientSex": "female", "StudyDate": "2024-01-02", "PatientName": "PLANTED"}
+    odd["PatientID"] = "AB\\12"
     file = image(clear_case(), study := new_uid(), SOPClassUID="1.3.46.670589.5.0.1", **odd)
     assert stow(site.server, [file])[0] == 200
     (report,) = eventually(lambda: site.pacs.results(study))
     assert (report.PatientSex, says(report)["Finding"]) == ("female", "left")
+    assert report.PatientID == ["AB", "12"]  # as pydicom reads a backslash
     assert "PLANTED" not in site.server.log.read_text()
 
 
@@ -273,9 +315,11 @@ def test_nothing_is_lost_to_a_kill_or_a_pacs_outage_and_no_identifier_stays(
     files = studies.series(volume, study := new_uid())
     with site.server as server:
         deferred = image(strange_case(), other := new_uid())
-        assert site.send(deferred, *files[::-1]) == 0
+        assert site.send(deferred, *files[:0:-1]) == 0
         server.kill()
+        time.sleep(1.5)  # the quiet time, which must not count while the service is down
         server.start()
+        assert site.send(files[0]) == 0
         eventually(lambda: "The PACS is unreachable" in server.log.read_text())
         with pacs:
             assert np.array_equal(mask_on(site.results(study, 2)[0], files), mask)
@@ -285,7 +329,10 @@ def test_nothing_is_lost_to_a_kill_or_a_pacs_outage_and_no_identifier_stays(
             settle(server, waiting, label="left")
             site.results(other, 2)
 
-            assert site.send(files[0]) == 0  # long after the rest
+            assert site.send(*files, options=["-xi"]) == 0  # as a PACS forwards a changed study
+            site.results(study, 2)
+            eventually(lambda: not files_holding(tmp_path / "state", b"UNNEEDED"))
+            assert site.send(edited(files[0], SOPInstanceUID=new_uid())) == 0  # a straggler
             assert says(site.results(study, 3)[-1])["Reason"] == "incomplete series"
             eventually(lambda: not files_holding(tmp_path / "state", b"PLANTED"))
         public = server.http.get("/metrics").content + server.log.read_bytes()

@@ -14,9 +14,9 @@ from triagate import inputs
 from triagate.cases import ModelId
 from triagate.delivery.standing import Standing
 from triagate.hospital import sources
-from triagate.hospital.instances import read_header
 from triagate.hospital.report import Edition, report
 from triagate.hospital.segmentation import segmentation
+from triagate.inputs.dicom.file import read_header
 from triagate.serving.archive import zip_series
 from triagate.spec import InputSpec
 

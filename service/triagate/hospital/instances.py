@@ -19,7 +19,7 @@ MANUFACTURER = "Triagate"
 _UIDS = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID")
 # Pictures, but not of a patient's anatomy as a model was trained on it.
 _OTHER_MODALITIES = {"SEG", "RTDOSE", "DOC", "KO", "PR", "SR"}
-_OTHER_TYPES = {"LOCALIZER", "SCOUT", "SCREEN SAVE", "DOSE_INFO", "DOSE REPORT", "CT_SOM5 PROT"}
+_INTENT = "PresentationIntentType"
 
 
 @dataclass(frozen=True)
@@ -32,34 +32,35 @@ class Instance:
     def is_image(self) -> bool:
         """Not a report, a localiser or a dose screen, and not our own output come back."""
         return (
-            # By its class too: an image that was cut short must fail, and not be passed over.
-            (
-                "Rows" in self.header
-                or "Image Storage" in getattr(self.header.SOPClassUID, "name", "")
-            )
+            file.is_image(self.header, if_unknown=False)
             and not _OTHER_MODALITIES.intersection(self.values("Modality"))
-            and not _OTHER_TYPES.intersection(self.values("ImageType"))
+            and not file.is_localiser(self.header)
             and self.values("Manufacturer") != [MANUFACTURER.upper()]
         )
+
+    @property
+    def is_raw(self) -> bool:
+        """The detector's unprocessed twin of a radiograph or mammogram."""
+        return "FOR PROCESSING" in self.values(_INTENT)
+
+    @property
+    def syntax(self) -> str:
+        return str(self.header.file_meta.TransferSyntaxUID)
 
     @property
     def has_frames(self) -> bool:
         return any(count.isdigit() and int(count) > 1 for count in self.values("NumberOfFrames"))
 
     def values(self, keyword: str) -> list[str]:
-        """In capitals. A tag that is absent, empty or unreadable has one empty value."""
-        try:
-            element = self.header[keyword]
-            values = element.value if element.VM > 1 else [element.value] * element.VM
-        except Exception:  # pydicom parses a value when it is first asked for
-            values = []
-        return [str(value).strip().upper() for value in values] or [""]
+        return file.words(self.header, keyword)
 
     def models(self, routes: Sequence[Route], caller: str) -> list[str]:
         """Every model with a route that matches, once."""
         return list(dict.fromkeys(route.model for route in routes if self._fits(route, caller)))
 
     def _fits(self, route: Route, caller: str) -> bool:
+        if self.is_raw and _INTENT not in route.match:
+            return False
         return (not route.callers or caller in route.callers) and all(
             any(
                 fnmatchcase(value, pattern.strip().upper().replace("[", "[[]"))
@@ -68,15 +69,6 @@ class Instance:
             )
             for keyword, patterns in route.match.items()
         )
-
-
-def read_header(content: bytes) -> "Dataset":
-    if not file.recognises(content):
-        raise BadInput("This is not a DICOM file.")
-    dataset, _ = file.read(content)
-    for keyword in file.PIXEL_KEYWORDS:
-        dataset.pop(keyword, None)
-    return dataset
 
 
 def priority(headers: Sequence["Dataset"]) -> Priority:
@@ -92,8 +84,11 @@ def priority(headers: Sequence["Dataset"]) -> Priority:
 
 
 def read_instance(content: bytes) -> Instance:
-    instance = Instance(content, hashlib.sha256(content).hexdigest(), read_header(content))
+    if not file.recognises(content):
+        raise BadInput("This is not a DICOM file.")
+    instance = Instance(content, hashlib.sha256(content).hexdigest(), file.read_header(content))
     for keyword in _UIDS:
-        if not instance.values(keyword)[0]:
-            raise BadInput(f"The DICOM instance has no {keyword}.")
+        uid, *more = instance.values(keyword)
+        if more or not uid:
+            raise BadInput(f"The DICOM instance needs exactly one {keyword}.")
     return instance

@@ -44,6 +44,7 @@ class Listener:
         self._refused = service.metrics.instances.labels("refused")
         self._limit = service.settings.max_upload_mib * 2**20
         self._unanswered: WeakKeyDictionary[Association, int] = WeakKeyDictionary()
+        self._latest: WeakKeyDictionary[Association, tuple[str, Dataset]] = WeakKeyDictionary()
         self._loop = asyncio.get_running_loop()
 
         self._entity = entity = AE(self._settings.ae_title)
@@ -58,6 +59,7 @@ class Listener:
             (evt.EVT_REQUESTED, self._admit),
             (evt.EVT_DATA_RECV, self._count),
             (evt.EVT_C_STORE, self._store),
+            (evt.EVT_ABORTED, self._cut_off),
         ]
         try:
             entity.start_server((host, port), block=False, evt_handlers=handlers)
@@ -90,12 +92,17 @@ class Listener:
             self._refused.inc()
             event.assoc.abort(block=False)
 
+    def _cut_off(self, event: evt.Event) -> None:
+        if latest := self._latest.pop(event.assoc, None):
+            asyncio.run_coroutine_threadsafe(self._receiver.cut_off(*latest), self._loop).result()
+
     def _store(self, event: evt.Event) -> Dataset:
         self._unanswered[event.assoc] = 0
         caller, answer = self._caller(event.assoc), Dataset()
         assert caller, "it was admitted"
         try:
             instance = read_instance(event.encoded_dataset())
+            self._latest[event.assoc] = caller.name, instance.header
             receiving = self._receiver.receive(caller.name, instance, title=caller.ae_title)
             answer.Status = asyncio.run_coroutine_threadsafe(receiving, self._loop).result().status
             if answer.Status == DISCARDED:

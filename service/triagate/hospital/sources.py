@@ -42,7 +42,8 @@ class Source(Struct):
 
 class Kept(Struct, frozen=True):
     blob: str
-    replaces: str | None = None  # the case made of the same series before a late slice came
+    replaces: str | None = None  # the earlier case of the same series or image
+    replaces_edition: int | None = None  # its last report, once it may send no more
     sent: int = 0  # how many of the case's standings the PACS has
     spent: bool = False
 
@@ -79,18 +80,24 @@ class Sources:
     async def read(self, kept: Kept) -> Source:
         return json.decode(await self._blobs.get(kept.blob), type=Source)
 
-    async def forget(self, item: Item[Kept]) -> None:
-        """In two steps, so that a crash between them leaves no identifier behind for good."""
+    def retiring(self, item: Item[Kept], due: float | None) -> Change:
+        return self.kept.plan(item.id, item.version, replace(item.value, spent=True), due)
+
+    async def forget(self, item: Item[Kept]) -> bool:
+        """In two steps, so that a crash between them leaves no identifier behind for good.
+
+        False if the item had moved on.
+        """
         store = self._service.ledger.store
-        spent = self.kept.plan(item.id, item.version, replace(item.value, spent=True), None)
-        if await store.commit(spent):
-            await self._blobs.delete(item.value.blob)
-            await store.commit(self.kept.strike(item.id, item.version + 1))
+        if not await store.commit(self.retiring(item, None)):
+            return False
+        await self._blobs.delete(item.value.blob)
+        return await store.commit(self.kept.strike(item.id, item.version + 1))
 
 
 def _extract(headers: Sequence["Dataset"], geometry: bool) -> bytes:
     first = headers[0]
-    patient_and_study = {key: str(first.get(key) or "") for key in PATIENT_AND_STUDY}
+    patient_and_study = {key: _as_written(first, key) for key in PATIENT_AND_STUDY}
     images = []
     for header in headers:
         image = _only(header, _REFERENCE + _GEOMETRY if geometry else _REFERENCE)
@@ -101,6 +108,14 @@ def _extract(headers: Sequence["Dataset"], geometry: bool) -> bytes:
                 )
         images.append(image.to_json(suppress_invalid_tags=True))
     return json.encode(Source(FORMAT, patient_and_study, images))
+
+
+def _as_written(dataset: "Dataset", keyword: str) -> str:
+    """pydicom splits a value at each backslash."""
+    from pydicom.multival import MultiValue
+
+    value = dataset.get(keyword) or ""
+    return "\\".join(map(str, value)) if isinstance(value, MultiValue) else str(value)
 
 
 def _only(dataset: "Dataset", keywords: Sequence[str]) -> "Dataset":

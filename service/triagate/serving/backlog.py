@@ -51,6 +51,10 @@ class Backlog:
             return None
         return item.version if item else 0
 
+    async def has_failed(self, case_id: str) -> bool:
+        item = await self._agenda.find(case_id)
+        return bool(item and item.value.failure)
+
     async def hold(
         self, submission: Submission, version: int, content: bytes, alongside: Change
     ) -> bool:

@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from msgspec import Raw, Struct, json
 
 from triagate.cases import Entry
+from triagate.errors import Unavailable
 from triagate.store.background import HOLD_SECONDS, POLL_SECONDS, running, surviving
 from triagate.store.base import Change, Store, Write
 
@@ -37,6 +38,7 @@ class Agenda(Generic[T]):
         self.name = name
         self._store, self._kind = store, kind
         self._woken = asyncio.Event()
+        self.steady_since = time.time()  # this process's start, or the last outage that it saw
 
     async def size(self) -> int:
         """Items that are due, now or later."""
@@ -77,8 +79,11 @@ class Agenda(Generic[T]):
             self._woken.clear()
             with surviving(self.name):
                 now = time.time()
-                if item_id := await self._store.lease(self.name, now, now + HOLD_SECONDS):
-                    return item_id
+                try:
+                    if item_id := await self._store.lease(self.name, now, now + HOLD_SECONDS):
+                        return item_id
+                except Unavailable:
+                    self.steady_since = time.time()
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL_SECONDS):
                     await self._woken.wait()

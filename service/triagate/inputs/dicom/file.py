@@ -18,6 +18,7 @@ warnings.filterwarnings("ignore", module=r"pydicom\b")
 
 PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _DEFLATED = "1.2.840.10008.1.2.1.99"
+_NOT_ANATOMY = {"LOCALIZER", "SCOUT", "SCREEN SAVE", "DOSE_INFO", "DOSE REPORT", "CT_SOM5 PROT"}
 _CHUNK = 2**14  # inflates to 17 MB at most
 
 
@@ -57,14 +58,16 @@ def read_header(content: bytes) -> "Dataset":
     return read(content, pixels=False)[0]
 
 
-def is_image(dataset: "Dataset") -> bool:
+def is_image(dataset: "Dataset", if_unknown: bool = True) -> bool:
     """From the header. An instance of no known class may be an image that was cut short."""
     kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
-    return not kind or not kind.keyword or "Image" in kind.keyword or "Rows" in dataset
+    keyword = getattr(kind, "keyword", "")
+    return "Rows" in dataset or ("Image" in keyword if keyword else if_unknown)
 
 
 def is_localiser(dataset: "Dataset") -> bool:
-    return "LOCALIZER" in (dataset.get("ImageType") or ())
+    """Or a dose or protocol screen, which scanners also put beside a series."""
+    return not _NOT_ANATOMY.isdisjoint(words(dataset, "ImageType"))
 
 
 def frame_count(dataset: "Dataset") -> int:
@@ -93,6 +96,16 @@ def first(tags: "Dataset", keyword: str) -> Any:
 
 def text(tags: "Dataset", keyword: str) -> str:
     return str(tags.get(keyword) or "").strip()
+
+
+def words(tags: "Dataset", keyword: str) -> list[str]:
+    """In capitals. A tag that is absent, empty or unreadable has one empty value."""
+    try:
+        element = tags[keyword]
+        values = element.value if element.VM > 1 else [element.value] * element.VM
+    except Exception:  # pydicom parses a value when it is first asked for
+        values = []
+    return [str(value).strip().upper() for value in values] or [""]
 
 
 def _inflated_size(content: bytes) -> int:
