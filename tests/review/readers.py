@@ -15,7 +15,8 @@ class Reader:
 
     def act(self, action, claim, **body):
         path = f"/reviews/{claim['case_id']}/{action}"
-        return self.http.post(path, json={"lease": claim["lease"], **body})
+        lease = {} if action == "amendment" else {"lease": claim["lease"]}
+        return self.http.post(path, json=lease | body)
 
     def read(self, **body):
         return self.act("verdict", self.claim(), **body).json()

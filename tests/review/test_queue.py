@@ -7,11 +7,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
 from loadtests.servers import Triagate
 from tests.review.readers import Reader, send
-from tests.support import ROOT, clear_case, need, strange_case
+from tests.support import ROOT, clear_case, dicom, need, strange_case
 
 
 @pytest.fixture
@@ -247,3 +248,14 @@ def test_the_documented_consumer_follows_the_stream(bundle, redis, tmp_path):
         consumer.kill()
     assert line == f"{case_id} {{'label': 'left'}}\n"
     assert "PLANTED" not in str(redis.client.xrange("triagate:events"))
+
+
+def test_a_reader_gets_the_values_that_a_dicom_window_hides(site):
+    server, reader, *_ = site
+    stored = np.arange(0, 2400, 2, dtype=np.uint16).reshape(30, 40)
+    tags = {"RescaleIntercept": -1024, "RescaleSlope": 1, "WindowCenter": 40, "WindowWidth": 80}
+    server.http.post("/predict", content=dicom(stored, PixelSpacing=[0.5, 1], **tags))
+    reply = reader.http.get(f"/console/cases/{reader.claim()['case_id']}/input")
+    about = json.loads(reply.headers["Triagate-Array"])
+    assert np.array_equal(np.frombuffer(reply.content, "<i2"), stored.ravel().astype(int) - 1024)
+    assert (about["windows"], about["spacing"]) == ([[2, 78]], [0.5, 1])

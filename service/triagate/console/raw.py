@@ -1,5 +1,6 @@
 """Arrays as a browser can take them: bare little-endian values, described in a header."""
 
+import io
 import json
 from typing import Any
 
@@ -37,6 +38,21 @@ def input_reply(kept: bytes, spec: InputSpec) -> Response:
         axes=None if decoded.affine is None else nifti.letters(decoded.affine),
         range=[float(values.min()), float(values.max())],
         windows=[_first_window(part, decoded) for part in parts],
+    )
+
+
+def depth_reply(kept: bytes) -> Response:
+    """A grey image in its own units, which opens at its file's window."""
+    with np.load(io.BytesIO(kept)) as arrays:
+        values, window, spacing = (arrays[name] for name in ("values", "window", "spacing"))
+    return _array_reply(
+        values,
+        channels=1,
+        colour=False,
+        spacing=spacing.tolist(),
+        axes=None,
+        range=[float(values.min()), float(values.max())],
+        windows=[window.tolist()],
     )
 
 

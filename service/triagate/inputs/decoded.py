@@ -34,6 +34,7 @@ class Decoded(NamedTuple):
     affine: Array | None = None  # from a volume's indices to RAS+ mm
     tags: "Tags | None" = None
     shown: Callable[[], Array] | None = None  # measured values through the file's own window
+    unwindowed: Callable[[], Array] | None = None  # the reverse: a windowed image's measured values
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -21,6 +21,19 @@ def keep(decoded: Decoded) -> bytes:
     return file.getvalue()
 
 
+def keep_depth(decoded: Decoded) -> bytes | None:
+    """An .npz of an image in its own units, where `keep` has it through a window."""
+    if decoded.values.ndim != 2 or not (decoded.measured or decoded.unwindowed):
+        return None
+    values = decoded.unwindowed() if decoded.unwindowed else decoded.values
+    shown = displayed(decoded)
+    between = values[(shown > 0) & (shown < 1)]
+    window = [between.min(), between.max()] if between.size else [values.min(), values.max()]
+    file = io.BytesIO()
+    np.savez(file, values=values, window=window, spacing=decoded.spacing or [1.0, 1.0])
+    return file.getvalue()
+
+
 def show(kept: bytes, spec: InputSpec) -> tuple[bytes, str]:
     """A PNG image (16 bits if it is deep), a .nii.gz volume or a JSON row, with its media type."""
     if spec.kind == "volume":

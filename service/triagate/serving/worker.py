@@ -16,9 +16,9 @@ from msgspec import msgpack
 
 from triagate import inputs
 from triagate.bundle import open_bundle
-from triagate.cases import INPUT
+from triagate.cases.records import DEPTH, INPUT
 from triagate.errors import SetupError, TriagateError
-from triagate.inputs.kept import keep
+from triagate.inputs.kept import keep, keep_depth
 from triagate.pipeline import Gate
 from triagate.runtime.tiled import windows
 from triagate.serving.messages import LENGTH, Done, Failed, Job, Loaded, Ready, Start, Tiles, frame
@@ -82,6 +82,8 @@ class Worker:
             for (place, case), (result, files) in zip(batch.items(), decided, strict=True):
                 if jobs[place].audit or result.decision == "review":
                     files[INPUT] = keep(case.decoded)
+                    if depth := keep_depth(case.decoded):
+                        files[DEPTH] = depth
                 outcomes[place] = Done(result, files)
         return [outcomes[place] for place in range(len(jobs))]
 

@@ -66,7 +66,7 @@ def decode(contents: Iterable[bytes], spec: InputSpec | None) -> Decoded:
     shown = partial(frame.shown, stored, frame.window(lambda: stored))
     if measured:
         return decoded._replace(values=_finite(frame.measured(stored)), shown=shown)
-    return decoded._replace(values=_finite(shown()))
+    return decoded._replace(values=_finite(shown()), unwindowed=partial(frame.measured, stored))
 
 
 def _images(contents: Iterable[bytes]) -> tuple[list["Dataset"], int]:

@@ -54,7 +54,7 @@ export function withControls(viewer, signal) {
   const nextChannel = () => viewer.showChannel((viewer.channel + 1) % image.channels);
   const invert = () => viewer.set({ inverted: !viewer.inverted });
   const turn = () => viewer.turnTo(after(planes, viewer.plane));
-  const hounsfield = deep && image.range[0] <= -900; // air
+  const hounsfield = image.range[0] <= -900; // air
   const actions = [
     ["Invert", "i", invert, "Invert", () => viewer.inverted],
     hounsfield && ["CT window", "t", nextPreset, "Soft tissue, lung, bone or brain window"],
