@@ -1,8 +1,10 @@
 """Studies go from dcmtk and Orthanc to the service, and results come back into Orthanc."""
 
 import io
+import socket
 import subprocess
 import time
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import highdicom
@@ -305,6 +307,19 @@ def test_what_is_over_the_limit_is_refused_and_never_decided_in_part(site):
     assert site.send(*files) != 0
     (report,) = site.results(study, 1)
     assert says(report)["Reason"] == "too large"
+
+
+def test_c_store_shares_the_memory_for_uploads_and_gives_it_back(site):
+    large = image(np.zeros((950, 950), np.uint8), new_uid(), "SR")  # passed over, once read
+    assert site.send(*[large] * 6) == 0
+    head = "POST /predict?model=bars HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000\r\n"
+    head += f"Authorization: {site.server.headers['Authorization']}\r\n\r\n"
+    with ExitStack() as stack:
+        for _ in range(4):
+            slow = stack.enter_context(socket.create_connection(("127.0.0.1", site.server.port)))
+            slow.sendall(head.encode() + bytes(990_000))
+        eventually(lambda: site.send(large) != 0)
+    eventually(lambda: site.send(large) == 0)
 
 
 def test_nothing_is_lost_to_a_kill_or_a_pacs_outage_and_no_identifier_stays(

@@ -39,7 +39,7 @@ _MAX_JSON_BYTES = 2**16
 class App:
     def __init__(self, service: Service, receiver: Receiver) -> None:
         self._service = service
-        allowance = Allowance(service.settings.max_upload_mib)
+        allowance = Allowance(receiver.room)
         self._predict = predict.Predict(service, allowance)
         self._routes = _routes(service)
         self._routes.state.allowance = allowance

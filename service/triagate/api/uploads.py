@@ -9,38 +9,28 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.types import Receive
 
-from triagate.errors import BadRequest, Overloaded, TooLarge, UnknownFormat
+from triagate.errors import BadRequest, TooLarge, UnknownFormat
 from triagate.inputs.decoded import MAX_PARTS
+from triagate.serving.room import Room
 
 Headers = dict[bytes, bytes]
 
-_UPLOADS_IN_MEMORY = 4  # times the limit on one
 _INFLATE_STEP = 2**20
 
 
 class Allowance:
-    """The bytes of all uploads in flight."""
+    """Lends each request its part of the room."""
 
-    def __init__(self, max_upload_mib: int) -> None:
-        self._limit = max_upload_mib * 2**20
-        self._free = _UPLOADS_IN_MEMORY * self._limit
+    def __init__(self, room: Room) -> None:
+        self._room = room
 
     @contextmanager
     def upload(self) -> Iterator["Upload"]:
-        upload = Upload(self)
+        upload = Upload(self._room)
         try:
             yield upload
         finally:
-            self._free += upload.size
-
-    def check(self, size: int) -> None:
-        if size > self._limit:
-            raise TooLarge(f"An upload may take {self._limit // 2**20} MiB at most.")
-
-    def take(self, size: int) -> None:
-        if size > self._free:
-            raise Overloaded("Too many large uploads are in progress. Try again shortly.")
-        self._free -= size
+            self._room.give_back(upload.size)
 
 
 def is_multipart(headers: Headers) -> bool:
@@ -48,13 +38,13 @@ def is_multipart(headers: Headers) -> bool:
 
 
 class Upload:
-    def __init__(self, allowance: Allowance) -> None:
-        self._allowance = allowance
+    def __init__(self, room: Room) -> None:
+        self._room = room
         self.size = 0
 
     async def read(self, receive: Receive, headers: Headers) -> list[bytes]:
         """The raw body or, of a multipart one, each file."""
-        self._allowance.check(int(headers.get(b"content-length", 0)))
+        self._room.check(int(headers.get(b"content-length", 0)))
         parts = _Parts(headers[b"content-type"]) if is_multipart(headers) else None
         chunks: list[bytes] = []
         keep = parts.write if parts else chunks.append
@@ -87,9 +77,9 @@ class Upload:
         return b"".join(chunks)
 
     def _count(self, chunk: bytes) -> None:
-        self._allowance.take(len(chunk))
+        self._room.take(len(chunk))
         self.size += len(chunk)
-        self._allowance.check(self.size)
+        self._room.check(self.size)
 
 
 class _Parts:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from ipaddress import ip_address
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from pydicom import Dataset
 from pydicom.uid import AllTransferSyntaxes, ExplicitVRLittleEndian, UncompressedTransferSyntaxes
@@ -42,7 +42,8 @@ class Listener:
     def __init__(self, service: Service, receiver: Receiver) -> None:
         self._receiver, self._settings = receiver, service.site.dicom
         self._refused = service.metrics.instances.labels("refused")
-        self._limit = service.settings.max_upload_mib * 2**20
+        self._room = receiver.room
+        self._turned_away: WeakSet[Association] = WeakSet()
         self._unanswered: WeakKeyDictionary[Association, int] = WeakKeyDictionary()
         self._latest: WeakKeyDictionary[Association, tuple[str, Dataset]] = WeakKeyDictionary()
         self._loop = asyncio.get_running_loop()
@@ -60,6 +61,7 @@ class Listener:
             (evt.EVT_DATA_RECV, self._count),
             (evt.EVT_C_STORE, self._store),
             (evt.EVT_ABORTED, self._cut_off),
+            (evt.EVT_CONN_CLOSE, self._vacate),
         ]
         try:
             entity.start_server((host, port), block=False, evt_handlers=handlers)
@@ -85,19 +87,31 @@ class Listener:
 
     def _count(self, event: evt.Event) -> None:
         """pynetdicom gathers an instance in memory, whatever its size."""
-        before = self._unanswered.get(event.assoc, 0)
-        self._unanswered[event.assoc] = size = before + len(event.data)
-        if before <= self._limit < size:
-            log.warning("A DICOM instance is over --max-upload-mib. Its association is aborted.")
+        if event.assoc in self._turned_away:
+            return
+        # Out of the table meanwhile, or another thread could give the same bytes back.
+        before = self._unanswered.pop(event.assoc, 0)
+        size = before + len(event.data)
+        try:
+            self._room.check(size)
+            self._room.take(len(event.data))
+        except TriagateError as error:
+            log.warning("A DICOM association is aborted: %s", error)
             self._refused.inc()
+            self._turned_away.add(event.assoc)
+            self._room.give_back(before)
             event.assoc.abort(block=False)
+        else:
+            self._unanswered[event.assoc] = size
+
+    def _vacate(self, event: evt.Event) -> None:
+        self._room.give_back(self._unanswered.pop(event.assoc, 0))
 
     def _cut_off(self, event: evt.Event) -> None:
         if latest := self._latest.pop(event.assoc, None):
             asyncio.run_coroutine_threadsafe(self._receiver.cut_off(*latest), self._loop).result()
 
     def _store(self, event: evt.Event) -> Dataset:
-        self._unanswered[event.assoc] = 0
         caller, answer = self._caller(event.assoc), Dataset()
         assert caller, "it was admitted"
         try:
@@ -114,4 +128,5 @@ class Listener:
         except Exception as error:
             log_unexpected(error)
             answer.Status = OUT_OF_RESOURCES
+        self._vacate(event)
         return answer

@@ -13,6 +13,7 @@ from triagate.errors import BadRequest
 from triagate.hospital.instances import Instance, priority
 from triagate.hospital.series import Assembly
 from triagate.hospital.sources import Sources
+from triagate.serving.room import Room
 from triagate.serving.service import Service
 from triagate.store import Agenda, Change
 from triagate.store.background import running
@@ -46,6 +47,7 @@ def refusal(status: int) -> int:
 class Receiver:
     def __init__(self, service: Service) -> None:
         self._service = service
+        self.room = Room(service.settings.max_upload_mib)
         self.sources = Sources(service)
         self.assembly = Assembly(service, self.sources)
         self._images = Agenda(service.ledger.store, "images", Image)

@@ -1,0 +1,95 @@
+"""What a real PACS and store do too rarely to wait for, with the service in this process."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+from pydicom.uid import ComprehensiveSRStorage
+from pynetdicom import AE, evt
+
+from loadtests.servers import free_port
+from tests.hospital import studies
+from tests.hospital.studies import SHAPE, boxes, new_uid, says
+from tests.peers import eventually, files_holding
+from triagate.delivery.outbox import Delivery, Outbox
+from triagate.errors import Unavailable
+from triagate.hospital.instances import read_instance
+from triagate.hospital.receiver import open_receiver
+from triagate.serving.service import open_service
+from triagate.serving.settings import Settings
+from triagate.store.base import unavailable
+
+
+@pytest.fixture
+def reports(tmp_path):
+    """Those that a PACS has been sent which takes no segmentations."""
+    taken, entity, port = [], AE("PACS"), free_port()
+    entity.add_supported_context(ComprehensiveSRStorage)
+    handler = evt.EVT_C_STORE, lambda event: taken.append(says(event.dataset)) or 0
+    entity.start_server(("127.0.0.1", port), block=False, evt_handlers=[handler])
+    pacs = f'pacs = {{ ae_title = "PACS", host = "127.0.0.1", port = {port} }}'
+    (tmp_path / "site.toml").write_text(f"[dicom]\nquiet_seconds = 1\nlate_seconds = 600\n{pacs}")
+    yield taken
+    entity.shutdown()
+
+
+@asynccontextmanager
+async def hospital(bundle, folder):
+    settings = Settings([bundle.path], folder / "state", site=folder / "site.toml", workers=1)
+    async with open_service(settings) as service, open_receiver(service) as receiver:
+        yield service, receiver
+
+
+async def until(probe):
+    await asyncio.to_thread(eventually, probe)
+
+
+def test_a_refused_slice_a_refused_mask_a_lost_commit_and_a_broken_delivery(reports, tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    bundle = studies.build_segmenter(folder, "deep", SHAPE)
+    *first, last = map(read_instance, studies.series(boxes(SHAPE, 1)[0], new_uid()))
+
+    async def scenario():
+        async with hospital(bundle, tmp_path) as (service, receiver):
+            store, sources = service.ledger.store, receiver.sources
+            for instance in first:
+                await receiver.receive("scanner", instance)
+
+            async def full(_):
+                raise unavailable()
+
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(service.ledger.blobs, "put", full)
+                with pytest.raises(Unavailable):
+                    await receiver.receive("scanner", last)
+            await until(lambda: reports)
+            assert reports[0]["Reason"] == "incomplete series"
+
+            forget, raced = sources.forget, []
+
+            async def forget_after_another_delivery(item):
+                if not raced and item.value.replaces:
+                    raced.append(sources.kept.plan(item.id, item.version, item.value, None))
+                    assert await store.commit(raced[0])
+                return await forget(item)
+
+            sources.forget = forget_after_another_delivery
+            await receiver.receive("scanner", last)
+            # Only a source has the patient's name in UTF-8.
+            name = "Jürgen".encode()
+            await until(lambda: raced and not files_holding(tmp_path / "state", name))
+            assert reports[-1]["Status"] == "Automatic result"
+
+            class Broken:
+                name = "broken"
+
+                async def send(self, _):
+                    raise TypeError
+
+            outbox, old = Outbox(store, Broken()), Delivery("a", "case.opened", "c", 0)
+            await store.commit(outbox.agenda.plan("a", 0, old, 0))
+            await outbox._deliver(await outbox.agenda.find("a"))
+            assert (await outbox.agenda.find("a")).due > time.time() + 200
+
+    asyncio.run(scenario())
