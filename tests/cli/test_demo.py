@@ -37,6 +37,8 @@ def test_the_demo_runs_from_a_wheel_without_torch_or_redis(tmp_path):
     with demo(cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}) as output:
         assert output.count("slice: review (unfamiliar_input)") == 2
         assert int(re.search(r"80 held-out biopsies: (\d+) accepted", output)[1]) > 60
+        assert "Readers are simulated" in output
+        assert "audits: PAUSED" in output
         predicted, claimed = (
             json.loads(subprocess.check_output(line, shell=True))
             for line in re.findall(r"curl .*", output)
@@ -48,6 +50,7 @@ def test_the_demo_runs_from_a_wheel_without_torch_or_redis(tmp_path):
 def test_the_demo_replays_real_xrays():
     with demo("--data", real_data("pneumonia.npz")) as output:
         assert int(re.search(r"500 held-out X-rays: (\d+) accepted", output)[1]) > 400
+        assert "audits: PAUSED" in output.partition("test split")[2]
 
 
 def test_the_xray_holdout_ignores_row_order_and_shares_no_image():

@@ -18,11 +18,13 @@ from typing import Any
 from PIL import Image
 
 from triagate.api.server import serve
+from triagate.arrays import Array
 from triagate.auth import Caller
 from triagate.build import build
 from triagate.build.wording import describe_promise
 from triagate.datasets import npz
 from triagate.demo import holdout
+from triagate.demo.story import Shift, Story
 from triagate.errors import SetupError
 from triagate.serving.service import Service
 from triagate.serving.settings import Settings
@@ -37,6 +39,7 @@ class Replay:
     contents: Sequence[bytes]
     labels: Sequence[int] = ()
     urgency: str = "routine"
+    shift: Shift | None = None  # what comes after it
 
 
 def run_demo(xrays: Path | None, port: int) -> None:
@@ -44,7 +47,7 @@ def run_demo(xrays: Path | None, port: int) -> None:
         folder, key = Path(temporary), f"demo-{secrets.token_hex(8)}"
         replays = [*_xrays(xrays), *_other_modalities()]
         print("Building breast-cytology from the Wisconsin table ...", flush=True)
-        replays.insert(0, _build_cytology(folder))
+        replays.insert(0, _build_cytology(folder, shifted=xrays is None))
         example = folder / "case.json"
         example.write_bytes(replays[0].contents[0])
 
@@ -56,6 +59,10 @@ def run_demo(xrays: Path | None, port: int) -> None:
                     if replay.model == name:
                         replies = await asyncio.to_thread(_send, replay, url, key)
                         print(f"  {_summary(replay, replies, bundle.manifest.spec.classes)}")
+                        if replay.shift:
+                            ids = (reply["case_id"] for reply in replies)
+                            labels = dict(zip(ids, replay.labels, strict=True))
+                            await Story(service, name, labels).tell(replay.shift)
             # A key that may also predict would not read blind.
             reader = await service.keys.create(Caller("reader", ["review"]), "admin")
             curl = f"curl -H 'Authorization: Bearer {key}'"
@@ -64,6 +71,7 @@ def run_demo(xrays: Path | None, port: int) -> None:
                 f"\nRead them in the console:\n\n  {url}/console#key={reader}\n"
                 f"\nOr, as the admin, drop in a file such as {example}:\n"
                 f"\n  {url}/console#/try?key={key}\n"
+                f"\nSee why a model is paused:\n\n  {url}/console#/monitoring?key={key}\n"
                 f"\nServing on {url} until Ctrl-C, which deletes the demo's cases. Try:\n"
                 f"\n  {curl} --data-binary @{shlex.quote(str(example))} "
                 f"'{url}/predict?model=breast-cytology'"
@@ -75,7 +83,7 @@ def run_demo(xrays: Path | None, port: int) -> None:
         serve(Settings(bundles, port=port, state=folder / "state", admin_key=key), exercise)
 
 
-def _build_cytology(folder: Path) -> Replay:
+def _build_cytology(folder: Path, shifted: bool) -> Replay:
     from sklearn.datasets import load_breast_cancer
 
     table = load_breast_cancer()
@@ -85,23 +93,37 @@ def _build_cytology(folder: Path) -> Replay:
         csv.writer(file).writerows([[*columns, "label"], *rows])
     toml = MODELS / "breast-cytology" / "model.toml"
     build(toml, folder / "labelled.csv", folder / "breast-cytology")
-    cases = [dict(zip(columns, row, strict=True)) for row in table.data[parts.demo].tolist()]
-    contents = [json.dumps(case).encode() for case in cases]
-    return Replay("breast-cytology", "held-out biopsies", contents, table.target[parts.demo])
+
+    def contents(scale: float) -> list[bytes]:
+        rows = (table.data[parts.demo] * scale).tolist()
+        return [json.dumps(dict(zip(columns, row, strict=True))).encode() for row in rows]
+
+    labels = table.target[parts.demo]
+    shift = Shift("a simulated microscope that reads 25% low", contents(0.75), labels)
+    title = "held-out biopsies"
+    return Replay("breast-cytology", title, contents(1), labels, shift=shift if shifted else None)
 
 
 def _xrays(path: Path | None) -> list[Replay]:
     if path is None:
         return []
-    arrays, _ = npz.load(path, ["train_images", "train_labels"])
-    if len(arrays) < 2 or arrays["train_images"].shape != (4708, 28, 28):
+    arrays, _ = npz.load(path, ["train_images", "train_labels", "test_images", "test_labels"])
+    if len(arrays) < 4 or arrays["train_images"].shape != (4708, 28, 28):
         raise SetupError(f"{path} is not the 28 px PneumoniaMNIST file, pneumoniamnist.npz.")
-    rows, contents = holdout.chest_xray(arrays["train_images"]).demo, []
-    for image in arrays["train_images"][rows]:
-        Image.fromarray(image).save(file := io.BytesIO(), "PNG")
-        contents.append(file.getvalue())
+    rows = holdout.chest_xray(arrays["train_images"]).demo
+    contents = [*map(_png, arrays["train_images"][rows])]
     labels = arrays["train_labels"][rows].ravel().tolist()
-    return [Replay("chest-xray", "held-out X-rays", contents, labels)]
+    shift = Shift(
+        "the data set's test split",
+        [*map(_png, arrays["test_images"])],
+        arrays["test_labels"].ravel().tolist(),
+    )
+    return [Replay("chest-xray", "held-out X-rays", contents, labels, shift=shift)]
+
+
+def _png(image: Array) -> bytes:
+    Image.fromarray(image).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
 
 
 def _other_modalities() -> list[Replay]:

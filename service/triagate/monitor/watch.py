@@ -77,6 +77,13 @@ class Watch:
             self._unread = unread[0] if unread else None
             self.lag = max(time.time() - unread[1], 0.0) if unread else 0.0
 
+    async def catch_up(self) -> None:
+        """Return once the orders follow from every event so far."""
+        while await self.summariser.next_unread():
+            if not await self.summariser.step():
+                await asyncio.sleep(POLL_SECONDS)
+        await self.refresh()
+
     async def summary(self, model: str) -> tuple[int, Summary]:
         found = await load(self._store, self._bundles[model].version)
         assert found, "it is stored before the model is served"
