@@ -3,6 +3,7 @@
 import { get, may, session } from "./api.js";
 import { fill, h, keycap, placeholder, problem, succession } from "./dom.js";
 import { casesPage } from "./pages/cases.js";
+import { monitoringPage } from "./pages/monitoring.js";
 import { reviewPage } from "./pages/review.js";
 import { signInPage } from "./pages/sign-in.js";
 import { tryPage } from "./pages/try.js";
@@ -14,6 +15,7 @@ const PAGES = [
   { name: "review", title: "Review", roles: ["review"], show: reviewPage },
   { name: "try", title: "Try", roles: ["predict"], show: tryPage },
   { name: "cases", title: "Cases", roles: ["review", "predict"], show: casesPage },
+  { name: "monitoring", title: "Monitoring", roles: ["monitor"], show: monitoringPage },
 ];
 
 const nextVisit = succession();
@@ -34,11 +36,10 @@ async function route() {
     const pages = PAGES.filter(({ roles }) => roles.some((role) => may(me, role)));
     const [, name, rest = ""] = location.hash.match(/^#\/(\w+)(.*)/) ?? [];
     const page = pages.find((each) => each.name === name) ?? pages[0];
-    document.title = `${page?.title ?? "Console"} · Triagate`;
+    document.title = `${page.title} · Triagate`;
     fill(document.body, topBar(me, pages, page), main);
     bind("Anywhere", [{ keys: ["?"], help: "Show these shortcuts", run: showShortcuts }], signal);
-    if (page) await page.show(main, { me, models, rest, signal });
-    else fill(main, placeholder("Nothing for this key", "It needs the role review or predict."));
+    await page.show(main, { me, models, rest, signal });
   } catch (error) {
     if (signal.aborted) return;
     const again = h("button", { onclick: route }, "Try again");
