@@ -95,6 +95,10 @@ def test_two_replicas_drift_and_pause_together_and_prometheus_sees_it(sampled, r
                     )
                 eventually(lambda text=text: prometheus.query(text))
 
+        where = "--state", tmp_path / "state", "--redis-url", redis.url
+        refused = triagate("recalibrate", sampled.path, "--out", tmp_path / "new", *where)
+        assert "There are 0 labelled cases" in refused.stderr  # none from before the pause
+
         one.kill()
         assert two.http.post("/models/bars/resume").status_code == 204
         assert hospital.send([clear_case()], [0], two)[0]["decision"] == "accept"
