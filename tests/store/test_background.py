@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -12,28 +13,33 @@ from triagate.store.background import running, surviving
 pytestmark = pytest.mark.anyio
 
 
-async def add_up(total, events):
-    writes = [Write(f"saw:{cursor}", 0, "") for cursor, _ in events]
-    return (total or 0) + sum(event["n"] for _, event in events), Change(writes)
+async def total(store):
+    version, value = await store.get("total") or (0, 0)
+    return version, int(value)
+
+
+async def add_up(store, events):
+    version, value = await total(store)
+    return Change([Write("total", version, str(value + sum(map(int, events))))])
 
 
 def numbered(*numbers):
-    return Change([], events=[f'{{"n": {n}}}' for n in numbers])
+    return Change([], events=list(map(str, numbers)))
 
 
 async def test_racing_followers_take_each_event_once(store, monkeypatch):
     monkeypatch.setattr(follower, "HOLD_SECONDS", 0)  # so that the lease protects nothing
-    await store.commit(numbered(*range(1200)))
-    followers = [Follower(store, "sum", add_up) for _ in range(4)]
+    await store.commit(numbered(*range(4500)))
+    followers = [Follower(store, "sum", partial(add_up, store)) for _ in range(4)]
     taken = 0
     while step := sum(await asyncio.gather(*(each.step() for each in followers))):
         taken += step
-    assert (taken, (await followers[0].checkpoint()).summary) == (1200, sum(range(1200)))
+    assert (taken, (await total(store))[1]) == (4500, sum(range(4500)))
 
 
 async def test_a_new_follower_can_skip_history_once_and_holds_its_lease(store, monkeypatch):
     monkeypatch.setattr(follower, "HOLD_SECONDS", 600)
-    first, second = Follower(store, "sum", add_up), Follower(store, "sum", add_up)
+    first, second = (Follower(store, "sum", partial(add_up, store)) for _ in range(2))
     await store.commit(numbered(100))
     await first.skip_history()
     await store.commit(numbered(1))
@@ -41,7 +47,7 @@ async def test_a_new_follower_can_skip_history_once_and_holds_its_lease(store, m
     assert await first.step() == 1
     await store.commit(numbered(2))
     assert (await second.step(), await first.step()) == (0, 1)
-    assert (await second.checkpoint()).summary == 3
+    assert (await total(store))[1] == 3
 
 
 async def test_work_waits_until_due_and_comes_again_after_a_fault(store, monkeypatch):

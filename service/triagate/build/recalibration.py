@@ -14,11 +14,10 @@ import numpy as np
 from triagate import inputs
 from triagate.build.labelled import Labelled
 from triagate.build.progress import Progress
-from triagate.build.steps import MIN_PATIENTS, _fill
+from triagate.build.steps import MIN_PATIENTS, fill_bundle
 from triagate.build.trained_on import same_cases
 from triagate.build.wording import describe_split
-from triagate.bundle import Bundle, Seen, open_bundle
-from triagate.bundle.seen import _cut
+from triagate.bundle import Bundle, open_bundle
 from triagate.cases import INPUT, Case, moment
 from triagate.datasets.sample import Sample, from_files
 from triagate.errors import SetupError
@@ -143,7 +142,7 @@ def _certify(old: Bundle, data: Labelled, draft: Path, device: Device, progress:
     draft.mkdir()
     for name in manifest.files:
         shutil.copyfile(old.path / name, draft / name)
-    seen = Seen(seen.bits, np.union1d(seen.calibrated, _cut(digests, seen.bits)), seen.trained)
+    seen = seen.also(digests)
     plan = manifest.network.model_copy(update={"posteriors": [], "link": "none"})
     exact = len(manifest.ladders[0].stages) == 1
-    _fill(draft, manifest.spec, plan, data, split, seen, exact, None, device, progress)
+    fill_bundle(draft, manifest.spec, plan, data, split, seen, exact, None, device, progress)

@@ -67,7 +67,7 @@ def build(
             labelled.read(samples, task_for(spec), progress)
             parts = _split(labelled, spec, model_toml.parent, progress)
             seen = _seen(labelled, spec, model_toml.parent)
-            _fill(draft, spec, plan, labelled, parts, seen, exact, half, device, progress)
+            fill_bundle(draft, spec, plan, labelled, parts, seen, exact, half, device, progress)
         if own:
             shutil.rmtree(out)
         draft.replace(out)
@@ -100,7 +100,7 @@ def _seen(data: Labelled, spec: Spec, source: Path) -> Seen:
     return Seen.of(spec.input.kind, set(data.digests) - trained, trained)
 
 
-def _fill(
+def fill_bundle(
     folder: Path,
     spec: Spec,
     plan: NetworkPlan,

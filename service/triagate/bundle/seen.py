@@ -25,6 +25,10 @@ class Seen:
         bits = min(64, (len(calibrated) + len(trained)).bit_length() + _SPARE_BITS[kind])
         return cls(bits, *(np.unique(_cut(digests, bits)) for digests in (calibrated, trained)))
 
+    def also(self, calibrated: Collection[bytes]) -> "Seen":
+        hashes = np.union1d(self.calibrated, _cut(calibrated, self.bits))
+        return Seen(self.bits, hashes, self.trained)
+
     def find(self, digests: Collection[bytes]) -> tuple[Flags, Flags]:
         """Which of these it was calibrated on, and which its model was trained on."""
         hashes = _cut(digests, self.bits)

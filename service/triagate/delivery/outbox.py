@@ -4,9 +4,9 @@ import asyncio
 import logging
 import secrets
 import time
-from typing import Any, Protocol
+from typing import Protocol
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from triagate.cases import Event
 from triagate.errors import TriagateError, Unavailable
@@ -55,13 +55,13 @@ class Outbox:
         async with running(self.follower.run()):
             await self.agenda.work(self._deliver, _AT_ONCE)
 
-    async def _collect(self, _: Any, events: list[tuple[str, Event]]) -> tuple[None, Change]:
+    async def _collect(self, events: list[str]) -> Change:
         owed = [
             Delivery(secrets.token_hex(16), event["type"], event["case_id"], event["at"])
-            for _, event in events
+            for event in map(json.decode, events)
             if _is_news(event)
         ]
-        return None, Change.of(*(self.agenda.plan(each.id, 0, each, each.at) for each in owed))
+        return Change.of(*(self.agenda.plan(each.id, 0, each, each.at) for each in owed))
 
     async def _deliver(self, item: Item[Delivery]) -> None:
         delivery = item.value

@@ -1,8 +1,5 @@
 """Keeping each bundle's summary in the store up to date with the event log."""
 
-import asyncio
-import secrets
-import time
 from collections import defaultdict
 
 from msgspec import json
@@ -11,10 +8,7 @@ from triagate.errors import SetupError
 from triagate.monitor.events import Logged, decode
 from triagate.monitor.summary import FORMAT, Summary
 from triagate.store import Change, Follower, Store, Write
-from triagate.store.background import HOLD_SECONDS, POLL_SECONDS, surviving
-from triagate.store.follower import Checkpoint
 
-_PAGE, _PAGES = 1000, 10
 _decode = json.Decoder(Summary).decode
 
 
@@ -33,55 +27,26 @@ def saving(version: int, summary: Summary, events: list[str]) -> Change:
 
 
 class Summariser(Follower):
-    """It sees every case, so it decodes few fields, and folds several pages into one commit.
-
-    A summary holds all that it needs of its bundle, so any replica can follow for all models.
-    """
+    """A summary holds all that it needs of its bundle, so any replica can follow for all models."""
 
     def __init__(self, store: Store, false_alarm_cases: int) -> None:
-        self._store, self._key, self._identity = store, "follower:monitor", secrets.token_hex(8)
+        super().__init__(store, "monitor", self._summarise)
         self._false_alarm_cases = false_alarm_cases
 
-    async def run(self) -> None:
-        while True:
-            with surviving("monitor"):
-                while await self.step() == _PAGE * _PAGES:
-                    pass
-            await asyncio.sleep(POLL_SECONDS)
+    async def oldest_unread(self) -> tuple[str, float] | None:
+        """The cursor and time of the first event that is not taken in yet."""
+        unread = await self.next_unread()
+        return unread and (unread[0], decode(unread[1]).at)
 
-    async def step(self) -> int:
-        version, last = await self._read()
-        if last.holder != self._identity and time.time() < last.held_until:
-            return 0
-        cursor, taken = last.cursor, 0
-        summaries: dict[str, tuple[int, Summary] | None] = {}
-        news: list[str] = []
-        for _ in range(_PAGES):
-            if page := await self._store.events(cursor, _PAGE):
-                cursor, taken = page[-1][0], taken + len(page)
-            for bundle, events in _by_bundle(page).items():
-                if bundle not in summaries:
-                    summaries[bundle] = await load(self._store, bundle)
-                if found := summaries[bundle]:
-                    news += found[1].take(events, self._false_alarm_cases)
-            if len(page) < _PAGE:
-                break
-        if not taken:
-            return 0
-        reached = Checkpoint(last.format, cursor, None, self._identity, time.time() + HOLD_SECONDS)
-        changes = [saving(*found, []) for found in summaries.values() if found]
-        change = Change.of(self._saving(version, reached), *changes, Change([], events=news))
-        return taken if await self._store.commit(change) else 0
-
-    async def next_unread(self) -> tuple[str, float] | None:
-        """The cursor and time of the oldest event that is not taken in yet."""
-        page = await self._store.events((await self.checkpoint()).cursor, 1)
-        return (page[0][0], decode(page[0][1]).at) if page else None
-
-
-def _by_bundle(page: list[tuple[str, str]]) -> dict[str, list[Logged]]:
-    found = defaultdict(list)
-    for _, text in page:
-        if (event := decode(text)).model and event.model.version:
-            found[event.model.version].append(event)
-    return found
+    async def _summarise(self, texts: list[str]) -> Change:
+        by_bundle: dict[str, list[Logged]] = defaultdict(list)
+        for event in map(decode, texts):
+            if event.model and event.model.version:
+                by_bundle[event.model.version].append(event)
+        changes = []
+        for bundle, events in by_bundle.items():
+            if found := await load(self._store, bundle):
+                version, summary = found
+                news = summary.take(events, self._false_alarm_cases)
+                changes.append(saving(version, summary, news))
+        return Change.of(*changes)

@@ -4,25 +4,22 @@ import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
 
 from msgspec import Struct, json
 
-from triagate.cases import Event
 from triagate.store.background import HOLD_SECONDS, POLL_SECONDS, surviving
 from triagate.store.base import Change, Store, Write
 
 FORMAT = 1
-_PAGE = 500
+_PAGE = 2000
 
-# From a summary so far and some events, each after its cursor: the next summary, and what to write.
-Fold = Callable[[Any, list[tuple[str, Event]]], Awaitable[tuple[Any, Change]]]
+# What to write for some events. They come as JSON, so that a fold decodes only what it needs.
+Fold = Callable[[list[str]], Awaitable[Change]]
 
 
 class Checkpoint(Struct, frozen=True):
     format: int
     cursor: str | None
-    summary: Any = None  # the follower's own, as JSON
     holder: str = ""
     held_until: float = 0.0
 
@@ -41,8 +38,10 @@ class Follower:
         first = Checkpoint(FORMAT, newest[0][0] if newest else None)
         await self._store.commit(self._saving(0, first))
 
-    async def checkpoint(self) -> Checkpoint:
-        return (await self._read())[1]
+    async def next_unread(self) -> tuple[str, str] | None:
+        """The oldest event that is not taken in yet, after its cursor."""
+        _, last = await self._read()
+        return next(iter(await self._store.events(last.cursor, 1)), None)
 
     async def run(self) -> None:
         while True:
@@ -58,10 +57,9 @@ class Follower:
             return 0
         if not (page := await self._store.events(last.cursor, _PAGE)):
             return 0
-        events = [(cursor, json.decode(event)) for cursor, event in page]
-        summary, change = await self._fold(last.summary, events)
+        change = await self._fold([event for _, event in page])
         until = time.time() + HOLD_SECONDS
-        reached = Checkpoint(FORMAT, page[-1][0], summary, self._identity, until)
+        reached = Checkpoint(FORMAT, page[-1][0], self._identity, until)
         return len(page) if await self._store.commit(self._saving(version, reached) + change) else 0
 
     async def _read(self) -> tuple[int, Checkpoint]:
