@@ -66,7 +66,7 @@ class Watch:
 
     async def refresh(self) -> None:
         async with self._refreshing:
-            began, unread = time.monotonic(), await self.summariser.next_unread()
+            began, unread = time.monotonic(), await self.summariser.oldest_unread()
             for name in self._bundles:
                 orders = self._orders_from((await self.summary(name))[1])
                 if orders.paused and orders != self._orders.get(name):
@@ -79,7 +79,7 @@ class Watch:
 
     async def catch_up(self) -> None:
         """Return once the orders follow from every event so far."""
-        while await self.summariser.next_unread():
+        while await self.summariser.oldest_unread():
             if not await self.summariser.step():
                 await asyncio.sleep(POLL_SECONDS)
         await self.refresh()
