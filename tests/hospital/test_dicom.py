@@ -3,7 +3,6 @@
 import io
 import socket
 import subprocess
-import time
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -330,11 +329,9 @@ def test_nothing_is_lost_to_a_kill_or_a_pacs_outage_and_no_identifier_stays(
     files = studies.series(volume, study := new_uid())
     with site.server as server:
         deferred = image(strange_case(), other := new_uid())
-        assert site.send(deferred, *files[:0:-1]) == 0
+        assert site.send(deferred, *files[::-1]) == 0
         server.kill()
-        time.sleep(1.5)  # the quiet time, which must not count while the service is down
         server.start()
-        assert site.send(files[0]) == 0
         eventually(lambda: "The PACS is unreachable" in server.log.read_text())
         with pacs:
             assert np.array_equal(mask_on(site.results(study, 2)[0], files), mask)

@@ -45,16 +45,19 @@ async def until(probe):
     await asyncio.to_thread(eventually, probe)
 
 
-def test_a_refused_slice_a_refused_mask_a_lost_commit_and_a_broken_delivery(reports, tmp_path):
+def test_a_restart_a_refused_slice_or_mask_a_lost_commit_and_a_broken_delivery(reports, tmp_path):
     (folder := tmp_path / "model").mkdir()
     bundle = studies.build_segmenter(folder, "deep", SHAPE)
     *first, last = map(read_instance, studies.series(boxes(SHAPE, 1)[0], new_uid()))
 
     async def scenario():
+        async with hospital(bundle, tmp_path) as (service, before):
+            for instance in first:
+                await before.receive("scanner", instance)
+        await asyncio.sleep(1)  # the quiet time, which must not count while the service is down
         async with hospital(bundle, tmp_path) as (service, receiver):
             store, sources = service.ledger.store, receiver.sources
-            for instance in first:
-                await receiver.receive("scanner", instance)
+            await asyncio.sleep(0.3)
 
             async def full(_):
                 raise unavailable()
