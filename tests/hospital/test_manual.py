@@ -27,7 +27,7 @@ def examples(ports):
 
 
 def test_the_examples_do_what_the_page_says(tmp_path):
-    need("curl"), need("jq")
+    need("curl")
     ports = {usual: free_port() for usual in ("9000", "11112", "4242")}
     blocks = examples(ports)
     start, asynchronous, batch, fhir, dicom = blocks["sh"]
