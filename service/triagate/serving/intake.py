@@ -79,6 +79,11 @@ class Intake:
         paused, audit_rate = self._watch.orders(bundle.name)
         audit = _random.random() < audit_rate
         done = await self._pool.submit(Job(bundle.name, content, audit))
+        if not paused and self._watch.orders(bundle.name).paused:
+            # The pause came while it waited for a worker, which may not have kept the input.
+            return await self.decide(
+                case_id, caller, bundle, content, digest, priority, submitted_at
+            )
         result = done.result
         if paused:
             result = replace(result, decision="review", reasons=[PAUSED, *result.reasons])
