@@ -2,7 +2,8 @@ from playwright.sync_api import expect
 
 from tests.console.site import Site
 from tests.monitor.hospital import Hospital
-from tests.support import bars, strange_case
+from tests.support import CLASSES, bars, strange_case, write_project
+from triagate.library import build
 
 
 def test_the_page_follows_a_model_and_only_an_admin_can_pause_it(bundle, open_console, tmp_path):
@@ -26,3 +27,15 @@ def test_the_page_follows_a_model_and_only_an_admin_can_pause_it(bundle, open_co
         admin.sees("The cases have changed")
         assert hospital.report()["paused"] is None
         admin.page.goto("about:blank")
+
+
+def test_a_dispute_that_waits_is_a_warning(open_console, tmp_path):
+    project = write_project(tmp_path, ("audit_rate = 0.0", "audit_rate = 1.0"))
+    with Site([build(*project, tmp_path / "bundle").path], tmp_path) as site:
+        hospital, (images, labels) = Hospital(site), bars(1)
+        hospital.send(images, (labels + 1) % len(CLASSES))
+        del hospital.readers[1:]
+        hospital.read()
+        watcher = open_console(site.url).sign_in(site.key("safety", "monitor"))
+        watcher.sees("Disputed audits wait for another reader: 1")
+        watcher.page.goto("about:blank")

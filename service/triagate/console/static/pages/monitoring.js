@@ -58,7 +58,7 @@ export async function monitoringPage(main, { me, models, rest, signal }) {
   signal.addEventListener("abort", () => clearInterval(timer));
 }
 
-function standing({ paused, drift_alarm, audit_rate, max_error, groups, cases }) {
+function standing({ paused, drift_alarm, audit_rate, max_error, groups, cases, labels }) {
   if (paused) {
     const title = `Paused${paused.at ? ` since ${moment(paused.at)}` : ""}`;
     return notice("bad", title, `Every case goes to review. ${CAUSES[paused.cause](paused)}`);
@@ -69,6 +69,13 @@ function standing({ paused, drift_alarm, audit_rate, max_error, groups, cases })
   }
   const { value, high } = groups[0].accepted_error;
   if (max_error === null) return notice("warn", "No error bound", "Audits cannot pause it.");
+  if (labels.disputed) {
+    const title = `Disputed audits wait for another reader: ${labels.disputed}`;
+    return notice("warn", title, "They contradict the model, and cannot pause it until they settle.");
+  }
+  if (value === null && labels.unusable) {
+    return notice("warn", "The error is not measured", "No audit has given a blind answer.");
+  }
   if (value === null) return notice("info", "Too early to say", "No audit has been counted yet.");
   const seen = `No alarm in force, after ${count(cases, "case")}.`;
   if (high <= max_error) return notice("good", "The audits so far confirm the bound", seen);
