@@ -8,6 +8,7 @@ from loadtests import monitoring
 from loadtests.simulated_site import Population, Site
 from tests.support import bars, real_data
 from triagate.monitor.audits import Audits
+from triagate.monitor.summary import MONITOR
 
 
 @pytest.fixture(scope="module")
@@ -58,12 +59,28 @@ def test_a_cohort_waits_for_its_late_labels(sampled, healthy):
     assert site.estimates()[0] == before
 
 
-def test_reads_that_were_not_blind_count_for_nothing(sampled, broken):
+def test_reads_that_were_not_blind_give_no_figure_but_can_pause(sampled, healthy, broken):
+    site = Site(sampled, 0)
+    for population in (healthy, broken):
+        assert not site.summary.pause
+        site.send(population, 500, 1.0)
+        site.read(blind=False)
+    assert math.isnan(site.estimates()[0].accepted_error.value)
+    assert site.summary.pause
+
+
+def test_an_admins_pause_neither_hides_nor_clears_the_audits(sampled, broken):
     site = Site(sampled, 0)
     site.send(broken, 500, 1.0)
-    site.read(blind=False)
-    assert math.isnan(site.estimates()[0].accepted_error.value)
-    assert not site.summary.pause
+    site.read(rounds=1)
+    disputes = len(site.summary.audits.places)
+    for paused in (True, False, True):
+        site.summary.set_paused(paused, "chief")
+    assert len(site.summary.audits.places) == disputes > 0
+    site.read()
+    assert site.summary.pause.by == MONITOR
+    site.summary.set_paused(False, "chief")
+    assert site.summary.evidence == 0
 
 
 def test_errors_keep_their_place_when_they_settle_together_or_behind_a_stuck_one():

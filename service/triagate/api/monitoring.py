@@ -21,5 +21,5 @@ async def pause(name: str, caller: Admin, service: Running) -> None:
 
 @router.post("/models/{name}/resume", status_code=204)
 async def resume(name: str, caller: Admin, service: Running) -> None:
-    """Accept cases again, under the same certificate. The audits' evidence starts anew."""
+    """Accept cases again, under the same certificate. Evidence that paused it starts anew."""
     await service.watch.set_paused(service.intake.choose(name).name, False, caller.name)

@@ -11,12 +11,14 @@ class Stratum(Struct, frozen=True):
     chance: float  # of going to a reader
     predicted: list[str]
     site: str | None
+    blind: bool  # False once a first read was not
 
 
 def stratum(case: Case) -> Stratum:
     accepted = case.result.decision == "accept"
     chance = case.audit_rate if accepted else 1.0
-    return Stratum(case.created_at, accepted, chance, named(case.result.prediction), case.site)
+    predicted, blind = named(case.result.prediction), not case.reads or case.reads[0].blind
+    return Stratum(case.created_at, accepted, chance, predicted, case.site, blind)
 
 
 def named(answer: Answer | None) -> list[str]:

@@ -29,6 +29,9 @@ class Summary(Struct, kw_only=True):
     drift: Drift
     cohorts: Cohorts = field(default_factory=Cohorts)
     audits: Audits = field(default_factory=Audits)
+    # Seeing the model's answer hides its errors, so those that are found still count against it.
+    # They are kept apart, or their agreement would dilute the blind audits.
+    steered: Audits = field(default_factory=Audits)
     evidence: float = 0.0
     pause: Pause | None = None
     changed_at: float | None = None  # when the audits or a drift alarm last showed a change
@@ -57,26 +60,32 @@ class Summary(Struct, kw_only=True):
                 if event.agreed is not None:
                     self.compared, self.agreed = self.compared + 1, self.agreed + event.agreed
                 if self.limit and stratum.accepted and event.type != "case.opened":
-                    self._audit(event)
+                    self._audit(event, self.audits if stratum.blind else self.steered)
                     audited = True
         if audited and self.limit:
-            self.evidence = self.audits.weigh(self.limit)
-            if self.evidence >= FALSE_PAUSE_AUDITS and not self.pause:
-                self.changed_at = time.time()
+            self.evidence = max(self.audits.weigh(self.limit), self.steered.weigh(self.limit))
+            if self.evidence >= FALSE_PAUSE_AUDITS and not self._paused_by_audits:
+                # It replaces an admin's pause, or they would resume without knowing.
+                self.changed_at, self.pause = time.time(), None
                 news += self.set_paused(True, MONITOR)
         return news
 
     def set_paused(self, paused: bool, actor: str) -> list[str]:
-        """Resuming forgets the evidence, or the next audit would pause the model again."""
+        """Ending a pause by audits forgets their evidence, or the next would pause it again."""
         if paused == bool(self.pause):
             return []
+        if self._paused_by_audits:
+            self.audits, self.steered, self.evidence = Audits(), Audits(), 0.0
         self.pause = Pause(time.time(), actor) if paused else None
-        if not paused:
-            self.audits, self.evidence = Audits(), 0.0
         return [announcement("model.paused" if paused else "model.resumed", self.model, actor)]
 
-    def _audit(self, event: Logged) -> None:
+    @property
+    def _paused_by_audits(self) -> bool:
+        return self.pause is not None and self.pause.by == MONITOR
+
+    @staticmethod
+    def _audit(event: Logged, audits: Audits) -> None:
         if event.type == "case.disputed":
-            self.audits.dispute(event.case_id)
+            audits.dispute(event.case_id)
         else:
-            self.audits.settle(event.case_id, event.contradicts if event.counts else None)
+            audits.settle(event.case_id, event.contradicts if event.answer else None)
