@@ -91,6 +91,8 @@ def compare(work, data, rounds, seconds):
                 f"{medians[name] / medians['mosec peer']:5.2f}x {alone or peer_latency:6.2f} ms"
                 f" {server.memory_mb():4.0f} MB {server.start_seconds:4.1f} s"
             )
+        (monitored,) = servers["Triagate, Redis"].http.get("/monitoring").json()["models"]
+        print(f"Triagate's audit rate at the end: {monitored['audit_rate']}")
     return medians["Triagate, Redis"] / medians["mosec peer"]
 
 
