@@ -36,7 +36,6 @@ class WorkerProcess:
                 pass_fds=[theirs.fileno()],
                 stdin=asyncio.subprocess.DEVNULL,
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
-                start_new_session=True,  # Ctrl-C is for the service, which first drains
             )
         worker = cls(process, *await asyncio.open_unix_connection(sock=ours, limit=2**22))
         try:

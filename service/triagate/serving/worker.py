@@ -3,6 +3,7 @@
 import gc
 import math
 import os
+import signal
 import socket
 import sys
 import time
@@ -130,6 +131,8 @@ def serve(stream: BufferedRWPair) -> None:
 
 
 if __name__ == "__main__":
+    for stop in (signal.SIGINT, signal.SIGTERM):  # they are for the service, which first drains
+        signal.signal(stop, signal.SIG_IGN)
     try:
         serve(socket.socket(fileno=int(sys.argv[1])).makefile("rwb"))
     except ConnectionError:
