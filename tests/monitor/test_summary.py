@@ -69,6 +69,14 @@ def test_reads_that_were_not_blind_give_no_figure_but_can_pause(sampled, healthy
     assert site.summary.pause
 
 
+def test_where_no_read_can_be_blind_they_all_count(sampled, healthy):
+    site = Site(sampled, 0)
+    site.summary.blind = False
+    site.send(healthy, 500, 1.0)
+    site.read(blind=False)
+    assert site.estimates()[0].accepted_error.value < 0.1
+
+
 def test_an_admins_pause_neither_hides_nor_clears_the_audits(sampled, broken):
     site = Site(sampled, 0)
     site.send(broken, 500, 1.0)

@@ -58,6 +58,7 @@ class Report(Struct, kw_only=True):
     coverage_target: float
     coverage_floor: float | None
     confidence: float = CONFIDENCE
+    blind: bool  # False: readers saw the model's masks, so the figures flatter it
     groups: list[Group]
     labels: dict[str, int]
     pause_evidence: float  # pauses at 1
@@ -94,6 +95,7 @@ async def report(bundle: Bundle, watch: Watch, ledger: Ledger) -> Report:
         max_error=summary.limit,
         coverage_target=policy.coverage,
         coverage_floor=floor if by_case else None,
+        blind=summary.blind,
         groups=await asyncio.to_thread(estimate, table, policy.audit_rate),
         labels={
             "settled": totals[cohorts.RIGHT] + totals[cohorts.WRONG],

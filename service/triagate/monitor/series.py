@@ -10,6 +10,7 @@ from triagate.monitor.report import Report
 _HELP = {
     "paused": "1 while every case goes to review",
     "audit_rate": "The chance that an accepted case is audited now",
+    "blind": "0 if readers correct the model's masks, which flatters its figures",
     "max_error": "The certified bound on error among accepted cases",
     "coverage_floor": "Coverage that 99% of healthy deployments exceed",
     "coverage": "How often the set or interval holds the truth",
@@ -50,7 +51,14 @@ class Series:
 
 def _samples(report: Report) -> Iterator[Sample]:
     yield "paused", {}, bool(report.paused)
-    for name in ("audit_rate", "max_error", "coverage_floor", "pause_evidence", "drift_alarm"):
+    for name in (
+        "audit_rate",
+        "blind",
+        "max_error",
+        "coverage_floor",
+        "pause_evidence",
+        "drift_alarm",
+    ):
         yield name, {}, getattr(report, name)
     yield "reviewer_agreement", {}, report.agreement
     yield "review_overdue", {}, report.queue.overdue

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from triagate.bundle import Bundle
 from triagate.cases import ModelId
@@ -27,6 +28,7 @@ class Summary(Struct, kw_only=True):
     model: ModelId
     limit: float | None  # the certified error. Without one there is no bound to break
     drift: Drift
+    blind: bool = True  # False if readers correct the model's mask, so that no read can be
     cohorts: Cohorts = field(default_factory=Cohorts)
     audits: Audits = field(default_factory=Audits)
     # Seeing the model's answer hides its errors, so those that are found still count against it.
@@ -42,7 +44,8 @@ class Summary(Struct, kw_only=True):
     def of(cls, bundle: Bundle) -> Self:
         policy = bundle.manifest.spec.policy
         limit = policy.max_error if policy.rule == "certified" else None
-        return cls(model=ModelId(bundle.name, bundle.version), limit=limit, drift=Drift.of(bundle))
+        model = ModelId(bundle.name, bundle.version)
+        return cls(model=model, limit=limit, drift=Drift.of(bundle), blind=not policy.correct_mask)
 
     def take(self, events: Sequence[Logged], false_alarm_cases: int) -> list[str]:
         """Take in this bundle's next events. Returns those that the monitor adds to the log."""
@@ -56,6 +59,8 @@ class Summary(Struct, kw_only=True):
         audited = False
         for event in events:
             if stratum := event.stratum:
+                if not self.blind:
+                    event = replace(event, counts=bool(event.answer))
                 self.cohorts.take(event, stratum)
                 if event.agreed is not None:
                     self.compared, self.agreed = self.compared + 1, self.agreed + event.agreed

@@ -58,7 +58,7 @@ export async function monitoringPage(main, { me, models, rest, signal }) {
   signal.addEventListener("abort", () => clearInterval(timer));
 }
 
-function standing({ paused, drift_alarm, audit_rate, max_error, groups, cases, labels }) {
+function standing({ paused, drift_alarm, audit_rate, max_error, groups, cases, labels, blind }) {
   if (paused) {
     const title = `Paused${paused.at ? ` since ${moment(paused.at)}` : ""}`;
     return notice("bad", title, `Every case goes to review. ${CAUSES[paused.cause](paused)}`);
@@ -72,6 +72,10 @@ function standing({ paused, drift_alarm, audit_rate, max_error, groups, cases, l
   if (labels.disputed) {
     const title = `Disputed audits wait for another reader: ${labels.disputed}`;
     return notice("warn", title, "They contradict the model, and cannot pause it until they settle.");
+  }
+  if (!blind) {
+    const why = "Readers correct the model's masks, so they miss some of its errors.";
+    return notice("warn", "These figures are not blind", why);
   }
   if (value === null && labels.unusable) {
     return notice("warn", "The error is not measured", "No audit has given a blind answer.");
