@@ -1,4 +1,4 @@
-"""The commands as Python functions: `from triagate.library import build, predict, serve`."""
+"""The commands as Python functions: `from triagate.library import build, evaluate, ...`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,11 +9,12 @@ import msgspec
 from triagate.build import build
 from triagate.bundle import open_bundle
 from triagate.errors import BadInput, SetupError
+from triagate.evaluate import evaluate
 from triagate.pipeline.offline import decide_files
 from triagate.runtime.device import Device
 from triagate.serving.settings import Settings
 
-__all__ = ["build", "predict", "serve"]
+__all__ = ["build", "evaluate", "predict", "serve"]
 
 
 def predict(

@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from triagate.cli import build, demo, export, init, inspect, predict, recalibrate, serve, train
+from triagate.cli import (
+    build,
+    demo,
+    evaluate,
+    export,
+    init,
+    inspect,
+    predict,
+    recalibrate,
+    serve,
+    train,
+)
 from triagate.errors import TriagateError
 
 app = typer.Typer(
@@ -21,6 +32,7 @@ for command in (
     train.train,
     inspect.inspect,
     build.build,
+    evaluate.evaluate,
     predict.predict,
     serve.serve,
     export.export,

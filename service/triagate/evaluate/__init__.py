@@ -1,0 +1,5 @@
+"""Judging bundles on labelled cases that they have not seen."""
+
+from triagate.evaluate.steps import evaluate
+
+__all__ = ["evaluate"]
