@@ -39,11 +39,11 @@ def test_the_demo_runs_from_a_wheel_without_torch_or_redis(tmp_path):
         assert int(re.search(r"80 held-out biopsies: (\d+) accepted", output)[1]) > 60
         assert "Readers are simulated" in output
         assert "audits: PAUSED" in output
-        predicted, claimed = (
-            json.loads(subprocess.check_output(line, shell=True))
+        _, predicted, claimed = (
+            json.loads(subprocess.check_output(line, shell=True) or "null")
             for line in re.findall(r"curl .*", output)
         )
-        assert predicted["prediction"]["label"] in ("malignant", "benign")
+        assert predicted["decision"] == "accept"
         assert claimed["lease"]
 
 

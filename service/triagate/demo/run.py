@@ -72,7 +72,9 @@ def run_demo(xrays: Path | None, port: int) -> None:
                 f"\nOr, as the admin, drop in a file such as {example}:\n"
                 f"\n  {url}/console#/try?key={key}\n"
                 f"\nSee why a model is paused:\n\n  {url}/console#/monitoring?key={key}\n"
-                f"\nServing on {url} until Ctrl-C, which deletes the demo's cases. Try:\n"
+                f"\nServing on {url} until Ctrl-C, which deletes the demo's cases. End the pause, send a "
+                "case, and claim one:\n"
+                f"\n  {curl} -X POST {url}/models/breast-cytology/resume"
                 f"\n  {curl} --data-binary @{shlex.quote(str(example))} "
                 f"'{url}/predict?model=breast-cytology'"
                 f"\n  {curl} -X POST {url}/reviews/claim",
