@@ -65,6 +65,7 @@ def run_demo(xrays: Path | None, port: int) -> None:
                             await Story(service, name, labels).tell(replay.shift)
             # A key that may also predict would not read blind.
             reader = await service.keys.create(Caller("reader", ["review"]), "admin")
+            paused = next(replay.model for replay in replays if replay.shift)
             curl = f"curl -H 'Authorization: Bearer {key}'"
             print(
                 f"\n{await service.queue.depth()} cases wait for a reader, random audits included."
@@ -74,7 +75,7 @@ def run_demo(xrays: Path | None, port: int) -> None:
                 f"\nSee why a model is paused:\n\n  {url}/console#/monitoring?key={key}\n"
                 f"\nServing on {url} until Ctrl-C, which deletes the demo's cases."
                 "\nEnd the pause, send a case, and claim one:\n"
-                f"\n  {curl} -X POST {url}/models/breast-cytology/resume"
+                f"\n  {curl} -X POST {url}/models/{paused}/resume"
                 f"\n  {curl} --data-binary @{shlex.quote(str(example))} "
                 f"'{url}/predict?model=breast-cytology'"
                 f"\n  {curl} -X POST {url}/reviews/claim",

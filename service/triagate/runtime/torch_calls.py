@@ -4,6 +4,7 @@ Switching nn.Dropout modules would miss F.dropout, stochastic depth and dropout 
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -60,7 +61,7 @@ class PlainDropout(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-class RandomCalls(PlainDropout):
+class RandomCalls(PlainDropout, ABC):
     """Takes all randomness from `noise`.
 
     vmap cannot write a draw into a tensor that all draws share. So without `in_place`, a call
@@ -72,9 +73,9 @@ class RandomCalls(PlainDropout):
         self._dropout, self._in_place = dropout, in_place
         self._last_dropout: tuple[Tensor, Tensor] | None = None
 
+    @abstractmethod
     def noise(self, kind: NoiseKind, like: Tensor, drop: float = 0.0) -> Tensor:
         """outer x 1 x inner, for a tensor that is outer x batch x inner in memory."""
-        raise NotImplementedError
 
     def call(self, func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
         if func is functional.dropout or func in _CHANNEL_DROPOUT:
