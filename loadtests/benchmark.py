@@ -16,7 +16,8 @@ import numpy as np
 from PIL import Image
 
 from loadtests.load import run_load
-from loadtests.servers import ROOT, Peer, Redis, Triagate
+from loadtests.peers.server import Peer
+from loadtests.servers import ROOT, Redis, Triagate
 from triagate.library import build, predict
 from triagate.runtime.device import core_count
 

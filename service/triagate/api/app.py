@@ -17,6 +17,7 @@ from triagate.api import (
     fhir,
     inference,
     keys,
+    models,
     monitoring,
     predict,
     reviews,
@@ -98,6 +99,7 @@ def _routes(service: Service) -> FastAPI:
     app.state.service = service
     for module in (batch, cases, reviews, fhir, inference, dicomweb, keys, monitoring, status):
         app.include_router(module.router)
+    app.include_router(models.router)
     app.include_router(console.router)
     describe = app.openapi
 

@@ -1,11 +1,12 @@
 """The `triagate` command. Each subcommand imports what it needs when it runs."""
 
-import logging
 import sys
 
 import typer
 
 from triagate.cli import (
+    audit,
+    backup,
     build,
     demo,
     evaluate,
@@ -14,10 +15,12 @@ from triagate.cli import (
     inspect,
     predict,
     recalibrate,
+    replay,
     serve,
     train,
 )
 from triagate.errors import TriagateError
+from triagate.logs import start_logging
 
 app = typer.Typer(
     help="A certified accept-or-review gate in front of a medical model.",
@@ -37,16 +40,16 @@ for command in (
     serve.serve,
     export.export,
     recalibrate.recalibrate,
+    replay.replay,
+    audit.audit,
+    backup.backup,
+    backup.restore,
 ):
     app.command()(command)
 
 
 def main() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    # Ours alone: other libraries' records may quote a file.
-    for name in ("triagate", "uvicorn"):
-        logging.getLogger(name).addHandler(handler)
+    start_logging()
     try:
         app(prog_name="triagate")
     except TriagateError as error:

@@ -20,6 +20,10 @@ StateOption = Annotated[
 RedisOption = Annotated[
     str | None, typer.Option(envvar="TRIAGATE_REDIS_URL", help="The Redis that keeps the cases.")
 ]
+BlobsOption = Annotated[
+    str | None,
+    typer.Option(envvar="TRIAGATE_BLOBS", help="s3://BUCKET/PREFIX. Default: the state folder."),
+]
 PortOption = Annotated[
     int, typer.Option(envvar="TRIAGATE_PORT", min=0, max=65535, help="0 picks a free port.")
 ]

@@ -1,0 +1,5 @@
+"""Which models are served."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
