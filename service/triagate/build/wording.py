@@ -29,10 +29,11 @@ def describe_split(spec: Spec, cases: int, split: Split, knows_patients: bool) -
     return "\n".join(lines)
 
 
-def describe_promise(manifest: Manifest) -> str:
+def describe_promise(manifest: Manifest, ladder: Ladder | None = None) -> str:
+    """Of the portable ladder, unless another is given."""
     if manifest.spec.policy.rule != "certified":
         return f"the {manifest.spec.policy.rule} rule puts no bound on the errors that it accepts."
-    if manifest.certificate.threshold is None:
+    if (ladder or manifest.ladders[0]).certificate.threshold is None:
         return "every case goes to review."
     return f"{_claim(manifest)}, on average over patients."
 

@@ -31,7 +31,7 @@ class Bundle:
         views = [dict(np.load(self.path / f"guard-{view}.npz")) for view in ("hidden", "outline")]
         return Familiar(*(Gaussian(**arrays) for arrays in views))
 
-    def reference(self) -> dict[str, Floats]:
+    def reference(self, ladder: str = "float32") -> dict[str, Floats]:
         """What familiar traffic looks like: "total", "aleatoric", "epistemic" and "distance".
 
         Each is a sorted random sample of the certification split's finite values, as the portable

@@ -50,6 +50,11 @@ class Ladder(Section):
     calibration: Calibration
     certificate: Certificate
 
+    @property
+    def name(self) -> Precision:
+        """No two ladders of a bundle begin in the same precision."""
+        return self.stages[0].precision
+
 
 class Manifest(Section):
     format: int = FORMAT
@@ -61,4 +66,8 @@ class Manifest(Section):
 
     @property
     def certificate(self) -> Certificate:
+        """The portable ladder's. What is served may be another: see `Gate.ladder`."""
         return self.ladders[0].certificate
+
+    def ladder(self, name: str) -> Ladder:
+        return {str(ladder.name): ladder for ladder in self.ladders}[name]

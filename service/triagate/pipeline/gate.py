@@ -25,8 +25,11 @@ class Decided(NamedTuple):
 
 class Gate:
     fault: str | None  # why it reviews every case
+    passed_over: str | None = None  # why a faster ladder does not serve here
 
-    def __init__(self, bundle: Bundle, device: Device = "auto", threads: int = 1) -> None:
+    def __init__(
+        self, bundle: Bundle, device: Device = "auto", threads: int = 1, ladder: str | None = None
+    ) -> None:
         self.manifest = manifest = bundle.manifest
         self.spec = spec = manifest.spec
         self.id = ModelId(bundle.name, bundle.version)
@@ -41,6 +44,8 @@ class Gate:
         self.device = self._networks["float32"].device
         self.ladder: Ladder = manifest.ladders[0]
         for faster in manifest.ladders[1:]:
+            if ladder not in (None, faster.name):
+                continue
             if faster.device == self.device and not probe(faster.stages[0].precision):
                 self.ladder = faster
         if spec.policy.rule == "certified" and self.ladder.certificate.threshold is None:
