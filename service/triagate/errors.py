@@ -8,6 +8,7 @@ quotes the content of a case.
 class TriagateError(Exception):
     status = 500
     code = "internal_error"
+    retry_after = 1  # seconds, sent with 429 and 503
 
     def __init__(self, message: str, code: str | None = None, status: int | None = None) -> None:
         super().__init__(message)

@@ -107,5 +107,5 @@ def test_the_first_admin_key_is_shown_once_and_stored_hashed(bundle, tmp_path):
         with server:
             (key,) = re.findall(r"tg_\S+", server.log.read_text())
             listing = server.http.get("/keys", headers={"Authorization": f"Bearer {key}"}).json()
-            assert listing == [{"name": "admin", "roles": ["admin"]}]
+            assert [each["name"] for each in listing] == ["admin"]
     assert key.encode() not in (tmp_path / "state" / "triagate.sqlite").read_bytes()

@@ -77,7 +77,7 @@ class App:
         scheme, _, key = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
         if scheme.lower() != "bearer" or not key:
             raise Unauthenticated("Send the header `Authorization: Bearer KEY`.")
-        return await self._service.keys.identify(key.strip())
+        return await self._service.keys.admit(key.strip().encode("latin-1"))
 
 
 def _routes(service: Service) -> FastAPI:

@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Annotated, Any
 
-from fastapi import Depends, Request, Response
+from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
-from msgspec import json
 
+from triagate.api.replies import reply as reply
 from triagate.api.uploads import Upload
 from triagate.auth import Caller, Role
 from triagate.serving.service import Service
@@ -43,7 +43,3 @@ Predictor = Annotated[Caller, Depends(_having("predict"))]
 Reviewer = Annotated[Caller, Depends(_having("review"))]
 Monitor = Annotated[Caller, Depends(_having("monitor"))]
 Admin = Annotated[Caller, Depends(_having("admin"))]
-
-
-def reply(content: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(json.encode(content), status, headers, "application/json")

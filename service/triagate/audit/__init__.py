@@ -1,1 +1,6 @@
-"""The audit trail."""
+"""Who saw, decided and changed what: the event log, chained by hashes."""
+
+from triagate.audit.trail import Trail
+from triagate.cases.notes import entry
+
+__all__ = ["Trail", "entry"]
