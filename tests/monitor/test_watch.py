@@ -37,9 +37,9 @@ def test_a_case_that_waits_for_a_worker_when_the_pause_comes_goes_to_review(
             content, submit = encode(bars(1)[0][0]), service.pool.submit
             before = await service.intake.submit("ris", bundle, content, None)
 
-            async def pausing(job):
+            async def pausing(*job):
                 await service.watch.set_paused(bundle.name, True, "chief")
-                return await submit(job)
+                return await submit(*job)
 
             monkeypatch.setattr(service.pool, "submit", pausing)
             return before, await service.intake.submit("ris", bundle, content, None)

@@ -7,8 +7,8 @@ import psutil
 
 from loadtests.servers import Triagate
 from tests.support import clear_case, encode
-from triagate.serving.messages import Job, Loaded
-from triagate.serving.pool import Pool, _Ticket
+from triagate.serving.messages import Job, Loaded, Ready
+from triagate.serving.process import time_limit
 
 CLEAR = encode(clear_case())
 
@@ -16,12 +16,12 @@ CLEAR = encode(clear_case())
 FAULTY_CODEC = """
 import ctypes, resource
 from triagate.inputs import png
-from triagate.serving.pool import Pool
+from triagate.serving import process
 
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-recognises, limit = png.recognises, Pool._time_limit
-Pool._time_limit = lambda self, batch: (
-    1 if any(ticket.job.content.endswith(b"hang") for ticket in batch) else limit(self, batch)
+limit = process.time_limit
+process.time_limit = lambda jobs, ready: (
+    1 if any(job.content.endswith(b"hang") for job in jobs) else limit(jobs, ready)
 )
 
 def faulty(content, *args, decode=png.imagecodecs.png_decode, **options):
@@ -49,12 +49,9 @@ def test_a_crash_or_hang_in_a_codec_costs_that_one_request(bundle, tmp_path):
     assert "status -11" in server.log.read_text()
 
 
-def test_time_limits_grow_with_the_input(bundle):
-    pool = Pool([bundle], "cpu", 1)
-    pool.models = {"bars": Loaded("cpu", None, 0.1)}
-    small, large = (
-        pool._time_limit([_Ticket(Job("bars", bytes(size), False), None)]) for size in (1, 2**29)
-    )
+def test_time_limits_grow_with_the_input():
+    ready = Ready({"bars": Loaded("cpu", None, 0.1, "float32", None)})
+    small, large = (time_limit([Job("bars", bytes(size), False)], ready) for size in (1, 2**29))
     assert large > small + 300
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import cache
 
 import msgspec
 from fastapi import APIRouter, Request, Response
@@ -10,7 +11,7 @@ from triagate.api.common import UNLIMITED, Predictor, Running, Uploading, reply
 from triagate.api.predict import idempotency_key
 from triagate.api.priority import read_priority
 from triagate.api.problems import describe
-from triagate.api.uploads import is_multipart
+from triagate.api.uploads import Upload, is_multipart
 from triagate.bundle import Bundle
 from triagate.cases import Case
 from triagate.errors import BadRequest, TooLarge, TriagateError
@@ -41,7 +42,7 @@ async def predict_batch(
 ) -> Response:
     """Each file, or each item of `inputs`, is a case. `results` has them in the same order."""
     bundle, headers = service.intake.choose(model), dict(request.scope["headers"])
-    contents = await upload.read(request.receive, headers)
+    contents = await read_admitted(service, bundle, upload, request)
     if not is_multipart(headers):
         check_values(contents[0])
         try:
@@ -56,6 +57,15 @@ async def predict_batch(
         for outcome in outcomes
     ]
     return reply({"results": results})
+
+
+async def read_admitted(
+    service: Service, bundle: Bundle, upload: Upload, request: Request
+) -> list[bytes]:
+    priority = read_priority(request.query_params)
+    await service.intake.admit(bundle, priority)
+    headers = dict(request.scope["headers"])
+    return await upload.read(request.receive, headers, priority.urgency != "routine")
 
 
 def check_count(cases: int) -> None:
@@ -77,12 +87,17 @@ async def submit_all(
     check_count(len(contents))
     key = idempotency_key(dict(request.scope["headers"]))
     priority = read_priority(request.query_params)
+    await service.intake.admit(bundle, priority)
+    leaving = cache(lambda: asyncio.ensure_future(request.receive()))  # one listener for them all
 
     async def submit(place: int, content: bytes) -> Case | TriagateError:
         try:
             # No header holds a line break, so this is nobody's own key.
             own = key and f"{key}\n{place}"
-            return await service.intake.submit(caller, bundle, content, own, priority)
+            # A request is let in whole, so its own cases do not count against one another.
+            return await service.intake.submit(
+                caller, bundle, content, own, priority, leaving, spare=len(contents) - 1
+            )
         except TriagateError as error:
             return error
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, Request, Response
 from msgspec import json
 
-from triagate.api import status, tensors
-from triagate.api.batch import submit_all
+from triagate.api import tensors
+from triagate.api.batch import read_admitted, submit_all
 from triagate.api.common import UNLIMITED, Anyone, Predictor, Running, Uploading, reply
 from triagate.bundle import Bundle
 from triagate.errors import NotFound, TriagateError
@@ -40,14 +40,14 @@ async def server_live(_: Anyone) -> Response:
 
 @router.get("/health/ready")
 async def server_ready(_: Anyone, service: Running) -> Response:
-    await status.ready(service)
+    await service.readiness()
     return reply({"ready": True})
 
 
 @router.get("/models/{name}/ready")
 @router.get("/models/{name}/versions/{version}/ready")
 async def model_ready(_: Anyone, bundle: Model, service: Running) -> Response:
-    await status.ready(service)
+    await service.readiness()
     return reply({"name": bundle.name, "ready": True})
 
 
@@ -78,7 +78,7 @@ async def infer(
 ) -> Response:
     """One input tensor, whose first axis runs over cases: files as BYTES, or raw values."""
     headers = dict(request.scope["headers"])
-    body = b"".join(await upload.read(request.receive, headers))
+    body = b"".join(await read_admitted(service, bundle, upload, request))
     if encoding := headers.get(b"content-encoding"):
         body = await asyncio.to_thread(upload.inflate, body, encoding)
     spec = bundle.manifest.spec.input
@@ -86,15 +86,19 @@ async def infer(
     wanted = inference.wanted(_OUTPUTS)
 
     outputs: dict[str, list[str]] = {name: [] for name in _OUTPUTS}
+    versions = set()
     outcomes = await submit_all(service, caller.name, bundle, contents, request)
     for place, outcome in enumerate(outcomes):
         # The protocol has no error for one element, and a third kind of decision could be misread.
         if isinstance(outcome, TriagateError):
             raise TriagateError(f"Element {place}: {outcome}", outcome.code, outcome.status)
         answer = outcome.answer()
+        versions.add(outcome.result.model.version)
         for name, column in outputs.items():
             value = answer[name]
             column.append(value if isinstance(value, str) else json.encode(value).decode())
-    about = {"model_name": bundle.name, "model_version": bundle.version, "id": inference.id or ""}
+    # A retry, or a request that spans a promotion, may not have the version that it began with.
+    version = ",".join(sorted(versions)) or bundle.version
+    about = {"model_name": bundle.name, "model_version": version, "id": inference.id or ""}
     content, fields = tensors.write(about, outputs, wanted)
     return Response(content, headers=fields)

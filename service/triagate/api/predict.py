@@ -8,14 +8,13 @@ from msgspec import json
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from triagate.api.common import reply
 from triagate.api.priority import read_priority
+from triagate.api.replies import reply
 from triagate.api.uploads import Allowance, Headers
 from triagate.auth import Caller
 from triagate.cases import ROUTINE
 from triagate.cases.records import ALLOWED_WAIT
 from triagate.errors import BadRequest
-from triagate.inputs.dicom.file import recognises
 from triagate.serving.archive import zip_series
 from triagate.serving.service import Service
 
@@ -44,6 +43,8 @@ OPENAPI: dict[str, Any] = {
     "responses": {
         "200": {"description": "The decision, the prediction and its uncertainty"},
         "202": {"description": "With respond-async: the input is stored. Poll its Location"},
+        "429": {"description": "Too much is waiting. Try again after Retry-After"},
+        "503": {"description": "The case cannot be decided or stored now. Try again"},
     },
 }
 
@@ -61,16 +62,21 @@ class Predict:
         bundle = self._intake.choose(query.get("model"))
         priority = read_priority(query) if query else ROUTINE
         key = idempotency_key(headers)
+        later = b"prefer" in headers and _prefers_async(scope)
+        if later:
+            self._backlog.admit()
+        else:
+            await self._intake.admit(bundle, priority)
 
         with self._allowance.upload() as upload:
-            files = await upload.read(receive, headers)
+            files = await upload.read(receive, headers, priority.urgency != "routine")
             content = files[0] if len(files) == 1 else await _series(files)
             del files
-            if b"prefer" in headers and _prefers_async(scope):
+            if later:
                 case_id = await self._backlog.submit(caller.name, bundle, content, key, priority)
                 await _accepted(case_id)(scope, receive, send)
                 return
-            case = await self._intake.submit(caller.name, bundle, content, key, priority)
+            case = await self._intake.submit(caller.name, bundle, content, key, priority, receive)
 
         body = json.encode(case.answer())
         fields = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
@@ -87,6 +93,8 @@ def idempotency_key(headers: Headers) -> str | None:
 
 
 async def _series(files: list[bytes]) -> bytes:
+    from triagate.inputs.dicom.file import recognises
+
     if not all(map(recognises, files)):
         raise BadRequest(
             f"This body has {len(files)} files. Send one, or the DICOM files of one series. "

@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from triagate.api.common import Anyone, Monitor, Running, reply
 from triagate.errors import Unavailable
 from triagate.monitor.series import Series
+from triagate.store.base import unavailable
 
 router = APIRouter()
 
@@ -18,14 +19,10 @@ async def alive() -> Response:
     return reply({"status": "ok"})
 
 
-@router.get("/readyz", responses={503: {"description": "The store or every worker is down"}})
+@router.get("/readyz", responses={503: {"description": "It cannot, or it is stopping"}})
 async def ready(service: Running) -> Response:
     """200 while a case could be decided and stored."""
-    await service.queue.depth()
-    if not service.pool.alive:
-        raise Unavailable("No worker is running.", "no_worker")
-    devices = {loaded.device for loaded in service.pool.models.values()}
-    return reply({"status": "ready", "device": ", ".join(sorted(devices))})
+    return reply(await service.readiness())
 
 
 @router.get("/models")
@@ -39,9 +36,11 @@ async def models(_: Anyone, service: Running) -> Response:
                 "name": name,
                 "version": bundle.version,
                 "device": loaded.device,
+                "ladder": loaded.ladder,
+                "passed_over": loaded.passed_over,
                 "certified": not service.not_certified_because(name),
                 "not_certified_because": service.not_certified_because(name),
-                "certificate": bundle.manifest.certificate.model_dump(),
+                "certificate": service.ladder(name).certificate.model_dump(),
                 **spec.model_dump(include={"task", "classes", "input", "uncertainty", "policy"}),
             }
         )
@@ -51,6 +50,10 @@ async def models(_: Anyone, service: Running) -> Response:
 @router.get("/metrics")
 async def metrics(_: Monitor, service: Running) -> Response:
     """Prometheus text format."""
+    service.metrics.forget_models()
+    for name, bundle in service.bundles.items():
+        loaded, certified = service.pool.models[name], not service.not_certified_because(name)
+        service.metrics.serving(name, bundle.version, loaded.device, loaded.ladder, certified)
     counts = {
         service.metrics.queue_depth: service.queue.depth,
         service.metrics.pending: service.ledger.submissions.size,
@@ -58,6 +61,8 @@ async def metrics(_: Monitor, service: Running) -> Response:
     for outbox in service.outboxes:
         counts[service.metrics.owed.labels(outbox.agenda.name)] = outbox.agenda.size
     try:
+        if not getattr(service.ledger.store, "healthy", True):
+            raise unavailable()
         for gauge, count in counts.items():
             gauge.set(await count())
         reports = await service.reports()

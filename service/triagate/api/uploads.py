@@ -1,8 +1,7 @@
 """Reading an upload into memory, within limits, and never onto disk."""
 
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Self
 
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
@@ -24,13 +23,8 @@ class Allowance:
     def __init__(self, room: Room) -> None:
         self._room = room
 
-    @contextmanager
-    def upload(self) -> Iterator["Upload"]:
-        upload = Upload(self._room)
-        try:
-            yield upload
-        finally:
-            self._room.give_back(upload.size)
+    def upload(self) -> "Upload":
+        return Upload(self._room)
 
 
 def is_multipart(headers: Headers) -> bool:
@@ -40,11 +34,20 @@ def is_multipart(headers: Headers) -> bool:
 class Upload:
     def __init__(self, room: Room) -> None:
         self._room = room
-        self.size = 0
+        self._size = 0
+        self._urgent = False
 
-    async def read(self, receive: Receive, headers: Headers) -> list[bytes]:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._room.give_back(self._size)
+
+    async def read(self, receive: Receive, headers: Headers, urgent: bool = False) -> list[bytes]:
         """The raw body or, of a multipart one, each file."""
-        self._room.check(int(headers.get(b"content-length", 0)))
+        declared, self._urgent = int(headers.get(b"content-length", 0)), urgent
+        self._room.check(declared)
+        self._room.expect(declared, urgent)
         parts = _Parts(headers[b"content-type"]) if is_multipart(headers) else None
         chunks: list[bytes] = []
         keep = parts.write if parts else chunks.append
@@ -77,9 +80,9 @@ class Upload:
         return b"".join(chunks)
 
     def _count(self, chunk: bytes) -> None:
-        self._room.take(len(chunk))
-        self.size += len(chunk)
-        self._room.check(self.size)
+        self._room.check(self._size + len(chunk))
+        self._room.take(len(chunk), self._urgent)
+        self._size += len(chunk)
 
 
 class _Parts:

@@ -54,7 +54,8 @@ def run_demo(xrays: Path | None, port: int) -> None:
         async def exercise(service: Service, url: str) -> None:
             for name, bundle in service.bundles.items():
                 device = service.pool.models[name].device
-                print(f"\n{name}, on {device}: {describe_promise(bundle.manifest)}")
+                promise = describe_promise(bundle.manifest, service.ladder(name))
+                print(f"\n{name}, on {device}: {promise}")
                 for replay in replays:
                     if replay.model == name:
                         replies = await asyncio.to_thread(_send, replay, url, key)

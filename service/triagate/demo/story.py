@@ -71,7 +71,9 @@ class Story:
                 answer = {"label": self._truth(case)}
                 await service.queue.read(case, reader, case.lease.token, answer, can_peek=False)
         await service.watch.catch_up()
-        return await report(self._bundle, service.watch, service.ledger)
+        return await report(
+            self._bundle, service.ladder(self._bundle.name), service.watch, service.ledger
+        )
 
     def _truth(self, case: Case) -> str:
         return self._bundle.manifest.spec.classes[self._labels[case.id]]

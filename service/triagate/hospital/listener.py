@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from ipaddress import ip_address
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -13,7 +14,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from triagate.errors import SetupError, TriagateError
 from triagate.hospital.instances import read_instance
-from triagate.hospital.receiver import DISCARDED, OUT_OF_RESOURCES, Receiver, refusal
+from triagate.hospital.receiver import DISCARDED, OUT_OF_RESOURCES, SUCCESS, Receiver, refusal
 from triagate.serving.service import Service
 from triagate.serving.site import DicomCaller
 from triagate.store.background import log_unexpected
@@ -23,8 +24,10 @@ log = logging.getLogger(__name__)
 _config.LOG_HANDLER_LEVEL = "none"  # its records quote identifiers
 
 _ASSOCIATIONS = 16
+_IDLE_SECONDS = 2  # an association that is silent this long does not hold up a stop
 _PDU_BYTES = 2**20
 _PERMANENT, _BY_USER, _UNKNOWN_CALLER = 1, 1, 3
+_TRANSIENT, _BY_PROVIDER, _CONGESTION = 2, 3, 1
 _LOSSY = {"1.2.840.10008.1.2.4." + end for end in ("50", "51", "81", "91", "203")}
 _NOT_STILLS = ("MPEG", "HEVC", "JPIP", "SMPTE", "Multi-component")
 # Of those that a sender offers, the first here is taken: it must not compress lossily for our sake.
@@ -41,6 +44,8 @@ _SYNTAXES = sorted(
 class Listener:
     def __init__(self, service: Service, receiver: Receiver) -> None:
         self._receiver, self._settings = receiver, service.site.dicom
+        self._service = service
+        self._last_active = 0.0
         self._refused = service.metrics.instances.labels("refused")
         self._room = receiver.room
         self._turned_away: WeakSet[Association] = WeakSet()
@@ -59,16 +64,25 @@ class Listener:
         handlers: list[evt.EventHandlerType] = [
             (evt.EVT_REQUESTED, self._admit),
             (evt.EVT_DATA_RECV, self._count),
+            (evt.EVT_ACCEPTED, self._vacate),
+            (evt.EVT_C_ECHO, self._echo),
             (evt.EVT_C_STORE, self._store),
             (evt.EVT_ABORTED, self._cut_off),
             (evt.EVT_CONN_CLOSE, self._vacate),
         ]
+        tls = self._settings.tls and self._settings.tls.context(server=True)
         try:
-            entity.start_server((host, port), block=False, evt_handlers=handlers)
+            entity.start_server((host, port), block=False, ssl_context=tls, evt_handlers=handlers)
         except OSError as error:
             raise SetupError(f"Cannot take DICOM on {host}:{port}: {error.strerror}.") from None
 
     def close(self) -> None:
+        """Transfers under way may finish first."""
+        deadline = self._service.drain()
+        while self._entity.active_associations and time.monotonic() < deadline:
+            if not self._unanswered and time.monotonic() > self._last_active + _IDLE_SECONDS:
+                break
+            time.sleep(0.05)
         self._entity.shutdown()
 
     def _caller(self, association: Association) -> DicomCaller | None:
@@ -84,11 +98,15 @@ class Listener:
         if self._caller(event.assoc) is None:
             event.assoc.acse.send_reject(_PERMANENT, _BY_USER, _UNKNOWN_CALLER)
             event.assoc.kill()
+        elif self._service.draining:
+            event.assoc.acse.send_reject(_TRANSIENT, _BY_PROVIDER, _CONGESTION)
+            event.assoc.kill()
 
     def _count(self, event: evt.Event) -> None:
         """pynetdicom gathers an instance in memory, whatever its size."""
         if event.assoc in self._turned_away:
             return
+        self._last_active = time.monotonic()
         # Out of the table meanwhile, or another thread could give the same bytes back.
         before = self._unanswered.pop(event.assoc, 0)
         size = before + len(event.data)
@@ -105,7 +123,12 @@ class Listener:
             self._unanswered[event.assoc] = size
 
     def _vacate(self, event: evt.Event) -> None:
+        self._last_active = time.monotonic()
         self._room.give_back(self._unanswered.pop(event.assoc, 0))
+
+    def _echo(self, event: evt.Event) -> int:
+        self._vacate(event)
+        return SUCCESS
 
     def _cut_off(self, event: evt.Event) -> None:
         if latest := self._latest.pop(event.assoc, None):
@@ -115,6 +138,7 @@ class Listener:
         caller, answer = self._caller(event.assoc), Dataset()
         assert caller, "it was admitted"
         try:
+            self._service.backlog.admit()
             instance = read_instance(event.encoded_dataset())
             self._latest[event.assoc] = caller.name, instance.header
             receiving = self._receiver.receive(caller.name, instance, title=caller.ae_title)

@@ -38,6 +38,7 @@ class PacsLink:
         self, title: str, pacs: Pacs, ledger: Ledger, sources: Sources, amend_seconds: float
     ) -> None:
         self._title, self._pacs, self._ledger, self._sources = title, pacs, ledger, sources
+        self._tls = (pacs.tls.context(server=False), pacs.host) if pacs.tls else None
         self._amend_seconds = amend_seconds + _COMMIT_SECONDS
 
     async def forget_when_final(self) -> None:
@@ -133,7 +134,9 @@ class PacsLink:
         syntaxes = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
         entity.add_requested_context(document.SOPClassUID, syntaxes)
         try:
-            association = entity.associate(pacs.host, pacs.port, ae_title=pacs.ae_title)
+            association = entity.associate(
+                pacs.host, pacs.port, ae_title=pacs.ae_title, tls_args=self._tls
+            )
         except OSError:
             raise Undelivered("The PACS's host name does not resolve.") from None
         if association.rejected_contexts:

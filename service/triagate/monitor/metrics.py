@@ -36,18 +36,23 @@ class Metrics:
         self._uncertainty = cache(
             histogram("uncertainty", "Uncertainty by kind", _UNCERTAINTY, "model", "kind").labels
         )
-        self._model = gauge("model_info", "A served model", "model", "version", "device")
+        self._model = gauge("model_info", "A served model", "model", "version", "device", "ladder")
         self._certified = gauge("certified", "1 if accepted answers have an error bound", "model")
         self.queue_depth = gauge("review_queue_depth", "Cases in the store that await a verdict")
-        self.backlog = gauge("inference_backlog", "Cases that await a worker")
+        self.backlog = gauge("inference_backlog", "Cases here that await a worker, on average")
+        self.wait = gauge("inference_wait_seconds", "How long a new routine case would wait")
         self.pending = gauge("pending_cases", "Asynchronous cases that are not decided yet")
         self.owed = gauge("pending_deliveries", "Results not yet taken", "destination")
         self.instances = counter("dicom_instances", "Received DICOM instances", "outcome")
         self.lag = gauge("monitor_lag_seconds", "Age of the oldest event not yet monitored")
         self.workers = gauge("workers_ready", "Worker processes that are up")
 
-    def serving(self, name: str, version: str, device: str, certified: bool) -> None:
-        self._model.labels(name, version, device).set(1)
+    def forget_models(self) -> None:
+        self._model.clear()
+        self._certified.clear()
+
+    def serving(self, name: str, version: str, device: str, ladder: str, certified: bool) -> None:
+        self._model.labels(name, version, device, ladder).set(1)
         self._certified.labels(name).set(certified)
         for decision in ("accept", "review"):
             self._decisions(name, decision)

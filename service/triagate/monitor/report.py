@@ -8,7 +8,7 @@ from datetime import datetime
 import numpy as np
 from msgspec import Struct
 
-from triagate.bundle import Bundle
+from triagate.bundle import Bundle, Ladder
 from triagate.cases import moment
 from triagate.cases.indexes import case_id_of, queue_of
 from triagate.monitor import cohorts
@@ -72,7 +72,7 @@ class Report(Struct, kw_only=True):
     queue: Waiting
 
 
-async def report(bundle: Bundle, watch: Watch, ledger: Ledger) -> Report:
+async def report(bundle: Bundle, ladder: Ladder, watch: Watch, ledger: Ledger) -> Report:
     _, summary = await watch.summary(bundle.name)
     spec, drift = bundle.manifest.spec, summary.drift
     policy, task, pause = spec.policy, task_for(spec), summary.pause
@@ -83,7 +83,7 @@ async def report(bundle: Bundle, watch: Watch, ledger: Ledger) -> Report:
     totals = np.sum([[0] * cohorts.COLUMNS, *rows], axis=0).tolist()
     # Other tasks' promises are about findings or pixels, and not about whole cases.
     by_case = task.exclusive and not task.spatial
-    floor = coverage_floor(policy.coverage, bundle.manifest.certificate.certification_cases)
+    floor = coverage_floor(policy.coverage, ladder.certificate.certification_cases)
     table = summary.cohorts.total(read_only=True)
     return Report(
         name=bundle.name,

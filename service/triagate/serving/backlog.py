@@ -7,18 +7,26 @@ from msgspec.structs import replace
 from triagate import cases
 from triagate.bundle import Bundle
 from triagate.cases import ROUTINE, Failure, Priority, Submission
+from triagate.cases.records import ALLOWED_WAIT
 from triagate.errors import NotFound, Overloaded, TriagateError, Unavailable
 from triagate.review import Ledger
 from triagate.serving.intake import Intake, check_repeat, digest_of
+from triagate.serving.pool import WORKER_LOST
 from triagate.store import Change, Item
+from triagate.store.base import unavailable
 
-MAX_PENDING = 100_000
+MAX_PENDING = 100_000  # and as many again that are urgent
+_REST_SECONDS = 60  # for a case that may be what gets workers killed
 
 
 class Backlog:
     def __init__(self, intake: Intake, ledger: Ledger) -> None:
         self._intake, self._ledger = intake, ledger
         self._agenda, self._store, self._blobs = ledger.submissions, ledger.store, ledger.blobs
+
+    def admit(self) -> None:
+        if not getattr(self._store, "healthy", True):
+            raise unavailable()
 
     async def submit(
         self,
@@ -59,10 +67,13 @@ class Backlog:
         self, submission: Submission, version: int, content: bytes, alongside: Change
     ) -> bool:
         """Commit the input and `alongside` together. False if a record had moved on."""
-        if await self._agenda.size() >= MAX_PENDING:
+        urgency = submission.priority.urgency
+        if await self._agenda.size() >= MAX_PENDING * (1 if urgency == "routine" else 2):
             raise Overloaded("Too many asynchronous cases are waiting. Try again later.")
-        blob, now = await self._blobs.put(content), time.time()
-        held = self._agenda.plan(submission.id, version, replace(submission, blob=blob), now)
+        blob = await self._blobs.put(content)
+        # Due since earlier, and so taken first.
+        due = time.time() - ALLOWED_WAIT["routine"] + ALLOWED_WAIT[urgency]
+        held = self._agenda.plan(submission.id, version, replace(submission, blob=blob), due)
         if not await self._store.commit(held + alongside):
             await self._blobs.delete(blob)
             return False
@@ -93,8 +104,12 @@ class Backlog:
                     submission.priority,
                     submission.at,
                 )
-        except (Overloaded, Unavailable, NotFound):
-            raise  # no fault of the input's: it waits for another try, or another replica
+        except (Unavailable, NotFound) as error:
+            # No fault of the input's: it waits for another try, or another replica.
+            if error.code != WORKER_LOST:
+                raise
+            due = time.time() + _REST_SECONDS
+            await self._store.commit(self._agenda.plan(item.id, item.version, submission, due))
         except TriagateError as error:
             if await self._store.commit(self.failing(submission, item.version, error)):
                 await self._blobs.delete(blob)

@@ -10,15 +10,19 @@ from msgspec.structs import replace
 
 from triagate.bundle import Bundle
 from triagate.cases import ROUTINE, Case, Priority
-from triagate.errors import BadRequest, NotFound
+from triagate.errors import BadRequest, NotFound, Overloaded
 from triagate.monitor import Metrics
 from triagate.monitor.events import PAUSED
 from triagate.monitor.watch import Watch
 from triagate.review import Ledger
+from triagate.serving.line import Leaving
 from triagate.serving.messages import Job
 from triagate.serving.pool import Pool
+from triagate.store.base import unavailable
 
 _HASH_INLINE = 2**20
+# Callers that retry at once would otherwise spend on refusals the time that the model needs.
+_REFUSAL_SECONDS = 0.1
 _random = secrets.SystemRandom()
 
 
@@ -45,6 +49,16 @@ class Intake:
             raise BadRequest(f"Add ?model= with one of: {names}.", "model_required")
         raise NotFound(f"No such model. This service has: {names}.", "unknown_model")
 
+    async def admit(self, bundle: Bundle, priority: Priority) -> None:
+        """Refuse, before its body is read, a case that could not be answered in time or stored."""
+        if not getattr(self._ledger.store, "healthy", True):
+            raise unavailable()
+        try:
+            self._pool.line.admit(priority.urgency, self._pool.size)
+        except Overloaded:
+            await asyncio.sleep(_REFUSAL_SECONDS)
+            raise
+
     async def submit(
         self,
         caller: str,
@@ -52,6 +66,8 @@ class Intake:
         content: bytes,
         idempotency_key: str | None,
         priority: Priority = ROUTINE,
+        leaving: Leaving | None = None,
+        spare: int = 0,
     ) -> Case:
         """Returns only once the case is on disk, and in the queue if a person must see it."""
         ledger = self._ledger
@@ -62,7 +78,8 @@ class Intake:
                 return earlier
             if (pending := await ledger.submissions.find(case_id)) and pending.value.blob:
                 check_repeat(pending.value.digest, pending.value.model, digest, bundle.name)
-        return await self.decide(case_id, caller, bundle, content, digest, priority)
+        self._pool.line.admit(priority.urgency, self._pool.size, spare)  # it may have filled since
+        return await self.decide(case_id, caller, bundle, content, digest, priority, None, leaving)
 
     async def decide(
         self,
@@ -73,16 +90,19 @@ class Intake:
         digest: str,
         priority: Priority,
         submitted_at: float | None = None,
+        leaving: Leaving | None = None,
     ) -> Case:
         """`submitted_at` marks an asynchronous case, whose caller is still to be told."""
+        if not getattr(self._ledger.store, "healthy", True):
+            raise unavailable()
         # While paused the rate is 1, so every input is kept.
         paused, audit_rate = self._watch.orders(bundle.name)
         audit = _random.random() < audit_rate
-        done = await self._pool.submit(Job(bundle.name, content, audit))
+        done = await self._pool.submit(Job(bundle.name, content, audit), priority.urgency, leaving)
         if not paused and self._watch.orders(bundle.name).paused:
             # The pause came while it waited for a worker, which may not have kept the input.
             return await self.decide(
-                case_id, caller, bundle, content, digest, priority, submitted_at
+                case_id, caller, bundle, content, digest, priority, submitted_at, leaving
             )
         result = done.result
         if paused:

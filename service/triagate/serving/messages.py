@@ -14,12 +14,15 @@ class Start(Struct):
     bundles: dict[str, str]  # path by version
     device: Device
     threads: int
+    niceness: int
 
 
 class Loaded(Struct):
     device: str
     fault: str | None  # why the model reviews every case
     case_seconds: float  # allowed for a case or a tile
+    ladder: str
+    passed_over: str | None  # why a faster ladder does not serve here
 
 
 class Ready(Struct):

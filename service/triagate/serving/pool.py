@@ -6,173 +6,186 @@ lone request never waits for company.
 
 import asyncio
 import logging
-import math
-import os
+import signal
 import time
-from collections import deque
-from collections.abc import Sequence
+from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
 
-from triagate.bundle import Bundle
-from triagate.errors import BadInput, Overloaded, SetupError, TriagateError, Unavailable
-from triagate.runtime.device import Device, core_count, gpu_count
-from triagate.serving.messages import Done, Failed, Job, Loaded, Start
+from triagate.cases.records import Urgency
+from triagate.errors import BadInput, NotFound, SetupError, TriagateError, Unavailable
+from triagate.serving.crew import Crew
+from triagate.serving.line import Leaving, Line, Ticket
+from triagate.serving.messages import Done, Failed, Job, Loaded
 from triagate.serving.process import WorkerProcess
 
 log = logging.getLogger(__name__)
 
-MAX_WAITING = 4096
+WORKER_LOST = "worker_lost"
 _BATCH_SECONDS = 0.03  # longer batches gain nothing, and leave other workers without work
 _BATCH_BYTES = 2**22
-_TRIES = 3  # a worker may die for reasons of its own, so one death does not condemn a case
-
-
-@dataclass(slots=True)
-class _Ticket:
-    job: Job
-    reply: asyncio.Future[Done]
-    tries: int = 0
+_CRASHES = 3  # a worker may crash for reasons of its own, so once does not condemn a case
+_KILLS = 5
 
 
 class Pool:
-    models: dict[str, Loaded]
+    crew: Crew
 
-    def __init__(self, bundles: Sequence[Bundle], device: Device, workers: int | None) -> None:
-        gpus = 0 if device == "cpu" else gpu_count()
-        self.size = workers or gpus or core_count()
-        paths = {bundle.version: str(bundle.path.resolve()) for bundle in bundles}
-        self._start = Start(paths, device, max(1, core_count() // self.size))
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")
-        self._environments = [
-            {"CUDA_VISIBLE_DEVICES": visible[n % gpus]} if gpus else {} for n in range(self.size)
-        ]
-        self._waiting: deque[_Ticket] = deque()
+    def __init__(self, max_waiting: int, max_wait_seconds: float) -> None:
+        self.line = Line(max_waiting, max_wait_seconds)
         self._arrived = asyncio.Event()
-        self._supervisors: list[asyncio.Task[None]] = []
-        self._case_seconds = _BATCH_SECONDS
+        self._tasks = {asyncio.create_task(self.line.tend())}
+        self._case_seconds: dict[str, float] = defaultdict(lambda: _BATCH_SECONDS)
         self._idle = self._broken = 0
-        self.alive = 0
+        self.size = self.alive = 0
 
     @property
-    def backlog(self) -> int:
-        return len(self._waiting)
+    def models(self) -> dict[str, Loaded]:
+        return self.crew.models
 
-    async def start(self) -> None:
-        starting = [WorkerProcess.start(self._start, env) for env in self._environments]
-        workers = await asyncio.gather(*starting, return_exceptions=True)
-        for worker, environment in zip(workers, self._environments, strict=True):
-            if isinstance(worker, WorkerProcess):
-                self.models = worker.ready.models
-                self._supervisors.append(asyncio.create_task(self._supervise(worker, environment)))
-        await asyncio.sleep(0)
-        for worker in workers:
-            if isinstance(worker, BaseException):
-                raise worker
+    @property
+    def wait_seconds(self) -> float:
+        """What a new routine case can expect."""
+        return self.line.load.seconds / self.size if self.line.load.cases else 0.0
+
+    def employ(self, crew: Crew) -> None:
+        """Whatever waits goes to this crew. The last one finishes its batches, and ends."""
+        self.crew, self.size, self._broken = crew, crew.size, 0
+        self._arrived.set()
+        for place in range(crew.size):
+            self.alive += 1
+            self._tasks.add(task := asyncio.create_task(self._supervise(crew, place)))
+            task.add_done_callback(self._tasks.discard)
 
     async def close(self) -> None:
-        for supervisor in self._supervisors:
-            supervisor.cancel()
-        await asyncio.gather(*self._supervisors, return_exceptions=True)
+        await asyncio.sleep(0)  # a supervisor that has not begun would not end its worker
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._fail_waiting()
 
-    def submit(self, job: Job) -> asyncio.Future[Done]:
+    def submit(
+        self, job: Job, urgency: Urgency = "routine", leaving: Leaving | None = None
+    ) -> asyncio.Future[Done]:
+        """Takes any case: `line.admit` is for its caller to ask."""
         if self._broken == self.size:
             raise _no_worker()
-        if len(self._waiting) >= MAX_WAITING:
-            raise Overloaded("Too many cases are waiting for the model. Try again shortly.")
-        ticket = _Ticket(job, asyncio.get_running_loop().create_future())
-        self._waiting.append(ticket)
+        reply = asyncio.get_running_loop().create_future()
+        self.line.join(Ticket(job, reply, urgency, self._case_seconds[job.model], leaving))
         self._arrived.set()
-        return ticket.reply
+        return reply
 
-    async def _supervise(self, worker: WorkerProcess, environment: dict[str, str]) -> None:
+    async def _supervise(self, crew: Crew, place: int) -> None:
         while True:
-            self.alive += 1
-            feeder = asyncio.create_task(self._feed(worker))
+            worker, batch = crew.workers[place], list[Ticket]()
+            feeder = asyncio.create_task(self._feed(crew, worker, batch))
             try:
-                log.warning("A worker ended with status %s; replacing it.", await worker.ended())
+                status = await worker.ended()
             finally:
                 self.alive -= 1
                 feeder.cancel()
                 worker.kill()
-                await worker.ended()
-            worker = await self._replace(environment)
+                killed = await worker.ended() == -signal.SIGKILL and not worker.hung
+                self._retry(batch, killed)
+            if crew is not self.crew:
+                return
+            log.warning("A worker ended with status %s; replacing it.", status)
+            if not await self._replace(crew, place):
+                return
+            self.alive += 1
 
-    async def _replace(self, environment: dict[str, str]) -> WorkerProcess:
+    async def _replace(self, crew: Crew, place: int) -> bool:
+        """False if another crew took over meanwhile."""
         with suppress(SetupError, OSError):
-            return await WorkerProcess.start(self._start, environment)
-        self._broken += 1
+            await crew.hire(place)
+            return True
+        self._broken += crew is self.crew
         try:
-            while True:
+            while crew is self.crew:
                 try:
-                    return await WorkerProcess.start(self._start, environment)
+                    await crew.hire(place)
+                    return True
                 except (SetupError, OSError) as error:
                     log.error("Cannot start a worker: %s", error)
-                while self._broken == self.size and self._waiting:
-                    _fail(self._waiting.popleft(), _no_worker())
+                if self._broken == self.size:
+                    self._fail_waiting()
                 await asyncio.sleep(2)
+            return False
         finally:
-            self._broken -= 1
+            self._broken -= crew is self.crew
 
-    async def _feed(self, worker: WorkerProcess) -> None:
-        while True:
-            self._idle += 1
-            try:
-                while not (batch := self._take()):
-                    self._arrived.clear()
+    async def _feed(self, crew: Crew, worker: WorkerProcess, batch: list[Ticket]) -> None:
+        """`batch` holds what is aboard, for the supervisor to retry."""
+        try:
+            while crew is self.crew:
+                self._take(batch)
+                if batch:
+                    await self._run(worker, batch)
+                    batch.clear()
+                    continue
+                self._idle += 1
+                self._arrived.clear()
+                try:
                     await self._arrived.wait()
-            finally:
-                self._idle -= 1
-            began = time.perf_counter()
-            try:
-                outcomes = await worker.run(
-                    [ticket.job for ticket in batch], self._time_limit(batch)
-                )
-            except (Exception, asyncio.CancelledError):
-                worker.kill()
-                self._retry(batch)
-                return
-            seconds = (time.perf_counter() - began) / len(batch)
-            self._case_seconds += (seconds - self._case_seconds) / 8
-            for ticket, outcome in zip(batch, outcomes, strict=True):
-                if isinstance(outcome, Failed):
-                    _fail(ticket, TriagateError(outcome.message, outcome.code, outcome.status))
-                elif not ticket.reply.done():
-                    ticket.reply.set_result(outcome)
+                finally:
+                    self._idle -= 1
+        except Exception as error:
+            worker.hung = isinstance(error, TimeoutError)
+            if isinstance(error, EOFError | ConnectionError):
+                await asyncio.sleep(1)  # it is ending, and its own status says whose fault that is
+        worker.kill()
 
-    def _take(self) -> list[_Ticket]:
+    async def _run(self, worker: WorkerProcess, batch: list[Ticket]) -> None:
+        began, costs = time.perf_counter(), self._case_seconds
+        outcomes = await worker.run([ticket.job for ticket in batch])
+        seconds = time.perf_counter() - began
+        models = [ticket.job.model for ticket in batch]
+        surprise = seconds / sum(map(costs.__getitem__, models))
+        for model in set(models):
+            costs[model] *= 1 + (surprise - 1) / 8
+        for ticket, outcome in zip(batch, outcomes, strict=True):
+            if isinstance(outcome, Failed):
+                ticket.fail(TriagateError(outcome.message, outcome.code, outcome.status))
+            elif not ticket.reply.done():
+                ticket.reply.set_result(outcome)
+
+    def _take(self, batch: list[Ticket]) -> None:
+        line, served = self.line, self.crew.bundles
         # Some are left for the next worker that comes free, or it would sit idle.
-        fair = len(self._waiting) / (self._idle + 0.5)
-        share = math.ceil(min(fair, _BATCH_SECONDS / self._case_seconds))
-        batch: list[_Ticket] = []
-        size = 0
-        while len(batch) < share and size < _BATCH_BYTES:
+        share = line.load.cases / (self._idle + 1.5)
+        size, seconds = 0, 0.0
+        while line.load.cases and len(batch) < share and size < _BATCH_BYTES:
+            ticket = line.peek()
+            seconds += self._case_seconds[ticket.job.model]
             # A case that was aboard when a worker died goes alone, so that it takes none with it.
-            if batch and (batch[0].tries or self._waiting[0].tries):
-                break
-            batch.append(self._waiting.popleft())
-            size += len(batch[-1].job.content)
-        return batch
+            suspect = ticket.crashes or ticket.kills
+            if batch and (suspect or seconds > _BATCH_SECONDS):
+                return
+            line.pop()
+            if ticket.job.model not in served:
+                ticket.fail(NotFound("This model is no longer served.", "unknown_model"))
+            elif not ticket.reply.done():
+                batch.append(ticket)
+                size += len(ticket.job.content)
+                if suspect:
+                    return
 
-    def _time_limit(self, batch: list[_Ticket]) -> float:
-        return 30 + sum(
-            self.models[ticket.job.model].case_seconds + len(ticket.job.content) / 2**20
-            for ticket in batch
-        )
-
-    def _retry(self, batch: list[_Ticket]) -> None:
-        for ticket in reversed(batch):
-            ticket.tries += 1
-            if ticket.tries < _TRIES:
-                self._waiting.appendleft(ticket)
+    def _retry(self, batch: list[Ticket], killed: bool) -> None:
+        """A kill comes from outside, so it never makes an input the caller's fault."""
+        for ticket in batch:
+            ticket.kills += killed
+            ticket.crashes += not killed
+            if ticket.crashes == _CRASHES:
+                ticket.fail(BadInput("This input crashes or hangs a worker.", "decoder_failed"))
+            elif ticket.kills == _KILLS:
+                message = "Each worker that took this case was killed, perhaps for want of memory."
+                ticket.fail(Unavailable(message, WORKER_LOST))
             else:
-                _fail(ticket, BadInput("This input crashes or hangs a worker.", "decoder_failed"))
+                self.line.join(ticket, first=True)
         self._arrived.set()
 
-
-def _fail(ticket: _Ticket, error: TriagateError) -> None:
-    if not ticket.reply.done():
-        ticket.reply.set_exception(error)
+    def _fail_waiting(self) -> None:
+        while self.line.load.cases:
+            self.line.pop().fail(_no_worker())
 
 
 def _no_worker() -> Unavailable:

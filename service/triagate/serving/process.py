@@ -13,10 +13,13 @@ from triagate.errors import SetupError
 from triagate.serving.messages import LENGTH, Done, Failed, Job, Ready, Start, Tiles, frame
 
 _decode = msgpack.Decoder(list[Done | Failed] | Tiles).decode
+_LOAD_SECONDS = 900
+_SLACK_SECONDS = 30
 
 
 class WorkerProcess:
     ready: Ready
+    hung = False
 
     def __init__(
         self,
@@ -40,21 +43,22 @@ class WorkerProcess:
         worker = cls(process, *await asyncio.open_unix_connection(sock=ours, limit=2**22))
         try:
             worker._writer.writelines(frame(start))
-            worker.ready = msgpack.decode(await worker._receive(), type=Ready)
+            async with asyncio.timeout(_LOAD_SECONDS):
+                worker.ready = msgpack.decode(await worker._receive(), type=Ready)
             if worker.ready.error:
                 raise SetupError(worker.ready.error)
         except BaseException as error:
             worker.kill()
             await worker.ended()
             if isinstance(error, EOFError | OSError):
-                raise SetupError("A worker died while it loaded the bundles.") from None
+                raise SetupError("A worker died or hung while it loaded the bundles.") from None
             raise
         return worker
 
-    async def run(self, jobs: list[Job], seconds: float) -> list[Done | Failed]:
-        """Raises EOFError or OSError if the worker dies, or takes longer than `seconds`."""
+    async def run(self, jobs: list[Job]) -> list[Done | Failed]:
+        """Raises EOFError or ConnectionError if the worker dies, and TimeoutError if it hangs."""
         self._writer.writelines(frame(jobs))
-        async with asyncio.timeout(seconds) as limit:
+        async with asyncio.timeout(time_limit(jobs, self.ready)) as limit:
             while isinstance(message := _decode(await self._receive()), Tiles):
                 more = message.count * self.ready.models[message.model].case_seconds
                 limit.reschedule((limit.when() or 0) + more)
@@ -72,3 +76,8 @@ class WorkerProcess:
     async def _receive(self) -> bytes:
         (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
         return await self._reader.readexactly(length)
+
+
+def time_limit(jobs: list[Job], ready: Ready) -> float:
+    each = (ready.models[job.model].case_seconds + len(job.content) / 2**20 for job in jobs)
+    return _SLACK_SECONDS + sum(each)

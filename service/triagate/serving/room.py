@@ -4,7 +4,7 @@ import threading
 
 from triagate.errors import Overloaded, TooLarge
 
-_UPLOADS_IN_MEMORY = 4  # times the limit on one
+_UPLOADS_IN_MEMORY = 4  # times the limit on one. The last is kept for urgent cases
 
 
 class Room:
@@ -17,10 +17,13 @@ class Room:
         if size > self._limit:
             raise TooLarge(f"An upload may take {self._limit // 2**20} MiB at most.")
 
-    def take(self, size: int) -> None:
+    def expect(self, size: int, urgent: bool = False) -> None:
+        if size > self._free - (0 if urgent else self._limit):
+            raise Overloaded("Too many large uploads are in progress. Try again shortly.")
+
+    def take(self, size: int, urgent: bool = False) -> None:
         with self._lock:
-            if size > self._free:
-                raise Overloaded("Too many large uploads are in progress. Try again shortly.")
+            self.expect(size, urgent)
             self._free -= size
 
     def give_back(self, size: int) -> None:

@@ -1,5 +1,6 @@
 """The site file: whom this service hears from, and whom it tells."""
 
+import ssl
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Self
@@ -58,16 +59,39 @@ class Route(Section):
         return match
 
 
+class Tls(Section):
+    """PEM files. A listener with a `ca` takes only callers whose certificate it signed."""
+
+    cert: Path | None = None
+    key: Path | None = None
+    ca: Path | None = None
+
+    def context(self, server: bool) -> ssl.SSLContext:
+        purpose = ssl.Purpose.CLIENT_AUTH if server else ssl.Purpose.SERVER_AUTH
+        try:
+            context = ssl.create_default_context(purpose, cafile=self.ca)
+            if self.cert:
+                context.load_cert_chain(self.cert, self.key, password="")
+        except OSError as error:
+            files = ", ".join(str(file) for file in (self.cert, self.key, self.ca) if file)
+            raise SetupError(f"Cannot use {files} for DICOM over TLS: {error.strerror}.") from None
+        if self.ca:
+            context.verify_mode = ssl.CERT_REQUIRED
+        return context
+
+
 class Pacs(Section):
     ae_title: Title
     host: str
     port: Port
+    tls: Tls | None = None
 
 
 class Dicom(Section):
     ae_title: Title = "TRIAGATE"
     host: str = "127.0.0.1"
     port: Port | None = None  # none: nothing listens
+    tls: Tls | None = None
     callers: list[DicomCaller] = []
     routes: list[Route] = []
     pacs: Pacs | None = None
@@ -79,6 +103,7 @@ class Dicom(Section):
         require(self.callers or not self.port, "list who may call, under [[dicom.callers]]")
         require(self.port or not self.callers, "callers need a port to call")
         require(self.pacs or not self.port, "say where the results go, under [dicom.pacs]")
+        require(not self.tls or self.tls.cert, "[dicom.tls] needs a cert")
         return self
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from msgspec import msgpack
 
-from triagate import inputs
+from triagate import inputs, logs
 from triagate.bundle import open_bundle
 from triagate.cases.records import DEPTH, INPUT
 from triagate.errors import SetupError, TriagateError
@@ -25,6 +25,7 @@ from triagate.runtime.tiled import windows
 from triagate.serving.messages import LENGTH, Done, Failed, Job, Loaded, Ready, Start, Tiles, frame
 
 _OVERLAPPED_CASES = 64
+_LOADING_NICENESS = 5  # never ahead of the workers that serve meanwhile
 
 
 class _Opened(NamedTuple):
@@ -98,7 +99,9 @@ def _load(start: Start) -> tuple[dict[str, Gate], Ready]:
         gate = gates[bundle.name] = Gate(bundle, start.device, start.threads)
         # Loading includes full runs of the probe files, so a multiple of it is ample for a case.
         seconds = 3 * (time.monotonic() - began)
-        ready.models[bundle.name] = Loaded(gate.device, gate.fault, seconds)
+        ready.models[bundle.name] = Loaded(
+            gate.device, gate.fault, seconds, gate.ladder.name, gate.passed_over
+        )
     return gates, ready
 
 
@@ -116,13 +119,18 @@ def _send(stream: BufferedRWPair, message: object) -> None:
 
 def serve(stream: BufferedRWPair) -> None:
     start = msgpack.decode(_receive(stream), type=Start)
+    os.nice(_LOADING_NICENESS)
     try:
         gates, ready = _load(start)
     except SetupError as error:
         _send(stream, Ready(error=str(error)))
         return
+    except Exception as error:  # no case is aboard yet, so the text holds no patient's data
+        _send(stream, Ready(error=f"The model does not load: {type(error).__name__}: {error}"))
+        return
+    logs.silence_native_output()
     gc.freeze()
-    os.nice(5)  # the service is brief when it wakes, and every worker waits on it
+    os.nice(start.niceness - _LOADING_NICENESS)
     _send(stream, ready)
     worker = Worker(gates, start.threads, lambda tiles: _send(stream, tiles))
     decode = msgpack.Decoder(list[Job]).decode
@@ -131,6 +139,7 @@ def serve(stream: BufferedRWPair) -> None:
 
 
 if __name__ == "__main__":
+    logs.start_service_logging()
     for stop in (signal.SIGINT, signal.SIGTERM):  # they are for the service, which first drains
         signal.signal(stop, signal.SIG_IGN)
     try:
