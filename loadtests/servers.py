@@ -1,5 +1,6 @@
 """Real server processes on free loopback ports, for the benchmarks and the tests."""
 
+import json
 import os
 import socket
 import subprocess
@@ -22,8 +23,15 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def redis_program():
+    return os.environ.get("REDIS_SERVER", "redis-server")
+
+
 class Server:
-    """A process that is up inside a `with` block. Subclasses say how to ask whether it is."""
+    """A process that is up inside a `with` block. Subclasses say how to ask whether it is.
+
+    After `kill()`, `start()` brings it back on the same port, with what it had stored.
+    """
 
     def __init__(self, command, folder, environment=None):
         self.command = [str(part) for part in command]
@@ -72,16 +80,89 @@ class Server:
 
 
 class Redis(Server):
-    def __init__(self, folder, *options):
+    def __init__(self, folder, *options, program=None):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url, protocol=2)
         place = ["--bind", "127.0.0.1", "--port", self.port, "--dir", folder, "--save", ""]
         durable = ["--appendonly", "yes", "--appendfsync", "always"]
-        super().__init__(["redis-server", *place, *durable, *options], folder)
+        super().__init__([program or redis_program(), *place, *durable, *options], folder)
 
     def answers(self):
-        return self.client.ping()
+        return self.client.ping() and not self.client.info("persistence")["loading"]
+
+
+class S3(Server):
+    """SeaweedFS with one bucket. Clients take `url` as --blobs, and `environment_for_clients`."""
+
+    def __init__(self, folder):
+        import botocore.config
+        import botocore.session
+
+        ports = set()
+        while len(ports) < 8:
+            ports.add(free_port())
+        parts = [f"{part}.port" for part in ("s3", "master", "volume", "filer")]
+        places = dict(zip([*parts, *(f"{part}.grpc" for part in parts)], ports, strict=True))
+        self.port, self.bucket = places["s3.port"], "triagate"
+        self.url, self.endpoint = f"s3://{self.bucket}/test", f"http://127.0.0.1:{self.port}"
+        key, secret = "loopback-only-key", "loopback-only-secret"
+        self.environment_for_clients = {
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "AWS_ACCESS_KEY_ID": key,
+            "AWS_SECRET_ACCESS_KEY": secret,
+            "AWS_REGION": "us-east-1",
+        }
+        self.client = botocore.session.Session().create_client(
+            "s3",
+            "us-east-1",
+            endpoint_url=self.endpoint,
+            aws_access_key_id=key,
+            aws_secret_access_key=secret,
+            config=botocore.config.Config(
+                retries={"total_max_attempts": 1}, proxies={}, defaults_mode="legacy"
+            ),
+        )
+        folder = Path(folder).absolute()
+        folder.mkdir(parents=True, exist_ok=True)
+        credentials = [{"accessKey": key, "secretKey": secret}]
+        user = {"name": "test", "credentials": credentials, "actions": ["Admin"]}
+        (folder / "users.json").write_text(json.dumps({"identities": [user]}))
+        options = places | {
+            "dir": folder,
+            "ip": "127.0.0.1",
+            "ip.bind": "127.0.0.1",
+            "master.telemetry": "false",
+            "master.peers": "none",
+            "master.volumeSizeLimitMB": 1024,
+            "volume.max": 64,
+            "volume.minFreeSpace": "100MiB",
+            "volume.preStopSeconds": 0,
+            "s3.config": folder / "users.json",
+            "s3.port.iceberg": 0,
+        }
+        flags = [f"-{name}={value}" for name, value in options.items()]
+        self.ports = ports
+        # Adding a second volume would hold up every write for its first 15 seconds.
+        one_at_a_time = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        command = ["weed", f"-logdir={folder}", "server", "-s3", *flags]
+        super().__init__(command, folder, one_at_a_time)
+
+    def answers(self):
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        with suppress(BotoCoreError, ClientError):
+            with suppress(ClientError):  # it exists, after a restart
+                self.client.create_bucket(Bucket=self.bucket)
+            return self.client.put_object(Bucket=self.bucket, Key="ready", Body=b"yes")
+        time.sleep(0.1)
+        return False
+
+    def stop(self):
+        self.kill()  # its orderly way out takes many seconds
+        for port in self.ports:
+            for left in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                left.unlink(missing_ok=True)
 
 
 class HttpServer(Server):
@@ -96,9 +177,10 @@ class HttpServer(Server):
 
 
 class Triagate(HttpServer):
-    def __init__(self, bundles, state, *options, key=ADMIN_KEY):
+    def __init__(self, bundles, state, *options, key=ADMIN_KEY, environment=None):
         command = [sys.executable, "-m", "triagate", "serve", *bundles, "--state", state, *options]
-        super().__init__(command, Path(state).parent, {"TRIAGATE_ADMIN_KEY": key}, key)
+        environment = {"TRIAGATE_ADMIN_KEY": key, **(environment or {})}
+        super().__init__(command, Path(state).parent, environment, key)
 
     def answers(self):
         return self.http.get("/readyz").is_success

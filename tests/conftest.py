@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from loadtests.servers import Redis, Triagate
+from loadtests.servers import S3, Redis, Triagate, redis_program
 from tests.support import need, write_project
 from triagate.library import build
 
@@ -17,8 +17,16 @@ def bundle(tmp_path_factory):
 
 @pytest.fixture
 def redis(tmp_path):
-    need("redis-server")
+    need(redis_program())
     with Redis(tmp_path / "redis") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """Shared by all tests, so each takes a prefix of its own."""
+    need("weed")
+    with S3(tmp_path_factory.mktemp("s3")) as server:
         yield server
 
 

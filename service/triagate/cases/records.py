@@ -46,6 +46,7 @@ class Result(Struct, frozen=True):
     score: float | None
     distance: float | None
     files: dict[str, str] = {}  # the file name of each mask or map
+    ladder: str = "float32"  # the name of the bundle's ladder that decided it
 
     def answer(self, folder: str) -> dict[str, Any]:
         """The part that callers get. Its links to masks and maps begin with `folder`."""

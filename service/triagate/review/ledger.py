@@ -12,23 +12,23 @@ from msgspec.structs import replace
 
 from triagate import cases
 from triagate.cases import Case, ModelId, Step, Submission
-from triagate.cases.indexes import case_id_of
 from triagate.errors import NotFound, SetupError
 from triagate.spec import Spec
-from triagate.store import Agenda, Blobs, Change, Store, Write, open_store
+from triagate.store import Agenda, Change, Store, Write, open_store
+from triagate.store.identity import Identity, identify
 
 FORMAT = 1
-_BLOBS = "inputs"
 # A file this small is stored with its case: a blob would cost two more disk syncs.
 _SMALL_FILE = 2**13
 
 
 class Ledger:
-    def __init__(self, store: Store, blobs: Blobs, salt: bytes) -> None:
+    def __init__(self, store: Store, identity: Identity) -> None:
         self.store = store
-        self.blobs = blobs
+        self.blobs = store.blobs
+        self.identity = identity
         self.submissions = Agenda(store, "submissions", Submission)
-        self._salt = salt
+        self._salt = identity.salt.encode()
         self._specs: dict[ModelId, Spec] = {}
 
     def case_id(self, caller: str, idempotency_key: str | None) -> str:
@@ -106,7 +106,7 @@ class Ledger:
         for name, content in files.items():
             if len(content) > _SMALL_FILE:
                 # Before the case, so that no stored case is ever without its files.
-                blobs[name] = await self.blobs.put(content)
+                blobs[name] = await self.blobs.put(content, f"case:{case.id}")
             else:
                 writes.append(Write(f"file:{case.id}:{name}", 0, b64encode(content).decode()))
         if files:
@@ -117,6 +117,7 @@ class Ledger:
             put=cases.entries(case),
             events=[cases.encode(event).decode() for event in events],
         )
+        # If this raises, the change may have been applied, so the blobs are left to the sweep.
         if await self.store.commit(change):
             return case
         for blob in blobs.values():
@@ -125,32 +126,17 @@ class Ledger:
 
 
 @asynccontextmanager
-async def open_ledger(state: Path, redis_url: str | None) -> AsyncIterator[Ledger]:
-    store = await open_store(state, redis_url)
+async def open_ledger(
+    state: Path, redis_url: str | None, blobs: str | None = None, create: bool = True
+) -> AsyncIterator[Ledger]:
+    """Without `create`, a store that was never served is refused."""
+    if not create and not redis_url and not state.is_dir():
+        raise SetupError(f"{state} does not exist. Give the service's --state.")
+    store = await open_store(state, redis_url, blobs)
     try:
-        if not (state / _BLOBS).is_dir() and await _waiting_cases_have_blobs(store):
-            raise SetupError(
-                f"Cases in this store wait with their inputs in a state folder, and {state} is not "
-                f"it. Give that folder as --state or, if it is lost, create {state / _BLOBS}."
-            )
-        blobs = Blobs(state / _BLOBS)
-        first = json.dumps({"format": FORMAT, "salt": secrets.token_hex(32)})
-        while (record := await store.get("store")) is None:
-            await store.commit(Change([Write("store", 0, first)]))
-        settings = json.loads(record.value)
-        if settings["format"] > FORMAT:
-            raise SetupError("These cases were stored by a newer Triagate. Upgrade to open them.")
-        yield Ledger(store, blobs, settings["salt"].encode())
+        yield Ledger(store, await identify(store, create))
     finally:
         await store.close()
-
-
-async def _waiting_cases_have_blobs(store: Store) -> bool:
-    for member, _ in await store.page(cases.QUEUE, 0, 1000):
-        record = await store.get(f"case:{case_id_of(member)}")
-        if record and any(cases.decode(record.value).files.values()):
-            return True
-    return False
 
 
 def no_such_case() -> NotFound:

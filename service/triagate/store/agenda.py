@@ -40,12 +40,16 @@ class Agenda(Generic[T]):
         self._woken = asyncio.Event()
         self.steady_since = time.time()  # this process's start, or the last outage that it saw
 
+    def key(self, item_id: str) -> str:
+        """Of the item's record, which is the owner of any blob that the item names."""
+        return f"{self.name}:{item_id}"
+
     async def size(self) -> int:
         """Items that are due, now or later."""
         return await self._store.count(self.name)
 
     async def find(self, item_id: str) -> Item[T] | None:
-        if (record := await self._store.get(f"{self.name}:{item_id}")) is None:
+        if (record := await self._store.get(self.key(item_id))) is None:
             return None
         stored = json.decode(record.value, type=_Stored)
         return Item(item_id, record.version, stored.due, json.decode(stored.value, type=self._kind))
@@ -53,13 +57,13 @@ class Agenda(Generic[T]):
     def plan(self, item_id: str, version: int, value: T, due: float | None) -> Change:
         """Set an item that is still at `version`, where 0 is absent."""
         stored = json.encode(_Stored(FORMAT, due, Raw(json.encode(value)))).decode()
-        writes = [Write(f"{self.name}:{item_id}", version, stored)]
+        writes = [Write(self.key(item_id), version, stored)]
         if due is None:
             return Change(writes, drop=[Entry(self.name, item_id, 0)])
         return Change(writes, put=[Entry(self.name, item_id, due, due)])
 
     def strike(self, item_id: str, version: int) -> Change:
-        writes = [Write(f"{self.name}:{item_id}", version, None)]
+        writes = [Write(self.key(item_id), version, None)]
         return Change(writes, drop=[Entry(self.name, item_id, 0)])
 
     def wake(self) -> None:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import traceback
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -44,5 +43,4 @@ def surviving(name: str) -> Iterator[None]:
 
 def log_unexpected(error: Exception) -> None:
     """Where it happened, without the error's text, which may quote a case."""
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    log.error("Unexpected %s\n%s", type(error).__name__, frames)
+    log.error("An unexpected error.", exc_info=error)

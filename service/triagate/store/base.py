@@ -1,19 +1,25 @@
 """The contract of a store. It knows nothing of cases.
 
-Every method raises Unavailable when the store cannot be reached or written.
+Every method raises Unavailable when the store cannot be reached or written. A commit that raises
+may still have been applied.
 """
 
 import asyncio
+import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from triagate.cases import Entry
-from triagate.errors import Unavailable
+from triagate.store.archive import SEGMENT, Archive
+from triagate.store.blobs import Blobs
+from triagate.store.grouping import Grouping
+from triagate.store.health import Health, unavailable
 
-_GROUP_LIMIT = 512
+LIVE_EVENTS = 100_000  # the newest stay out of the archive
+_PROBE_BYTES = 2**16  # a store with room for less than a few cases is still full
 
 
 class Record(NamedTuple):
@@ -51,48 +57,102 @@ class Change(Struct, array_like=True):
         return Change.of(self, other)
 
 
-def unavailable() -> Unavailable:
-    return Unavailable("The case store is unreachable or full. Try again.", "store_unavailable")
+class Patch(Struct):
+    """Part of a copy of the store. Laid over one another in order, patches give one moment."""
+
+    records: Sequence[tuple[str, str | None]] = ()
+    drop: Sequence[Entry] = ()
+    put: Sequence[Entry] = ()
+    last_event: int = 0  # in the final patch: how long the log was at that moment
 
 
 class Store(ABC):
-    def __init__(self) -> None:
-        self._waiting: list[tuple[Change, asyncio.Future[bool]]] = []
-        self._flusher: asyncio.Task[None] | None = None
+    def __init__(self, blobs: Blobs) -> None:
+        self.blobs = blobs
+        self._health = Health("case store", self._probe)
+        self._commits = Grouping(self._commit_group)
+        self._reads = Grouping(self._get)
+        self._archive = Archive(blobs)
+        self._archived = 0  # at least so many events are
+
+    @property
+    def healthy(self) -> bool:
+        """False from a failure of this store or its blobs, until they can be written again."""
+        return self._health.writable and self.blobs.health.writable
 
     async def commit(self, change: Change) -> bool:
         """True once the change is on disk; False if a record had moved on.
 
         Changes that arrive during one disk sync share the next.
         """
-        done: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting.append((change, done))
-        if self._flusher is None or self._flusher.done():
-            self._flusher = asyncio.create_task(self._flush())
-        return await done
+        return await self._commits.add(change)
 
-    async def _flush(self) -> None:
-        while group := self._waiting[:_GROUP_LIMIT]:
-            del self._waiting[: len(group)]
-            try:
-                applied = await self._apply([change for change, _ in group])
-            except Exception as error:
-                # Those queued behind would each wait out the same failure.
-                failed, self._waiting = group + self._waiting, []
-                for _, done in failed:
-                    if not done.done():
-                        done.set_exception(error)
-            else:
-                for (_, done), result in zip(group, applied, strict=True):
-                    if not done.done():
-                        done.set_result(result)
+    async def get(self, key: str) -> Record | None:
+        return await self._reads.add(key)
 
-    @abstractmethod
-    async def _apply(self, changes: list[Change]) -> list[bool]:
-        """In order, and durably."""
+    async def get_many(self, keys: Sequence[str]) -> list[Record | None]:
+        return await asyncio.gather(*map(self._reads.add, keys))
 
-    @abstractmethod
-    async def get(self, key: str) -> Record | None: ...
+    async def events(self, after: str | None, limit: int) -> list[tuple[str, str]]:
+        """Events in commit order, each with its number, which is the cursor to read on from.
+
+        Numbers run from 1 without a gap, and survive a backup. A short page is the log's end.
+        """
+        first = int(after or 0) + 1
+        last = first + limit - 1
+        if last <= self._archived:
+            page = await self._archive.read(first, last)
+        elif (page := await self._live_events(first, limit)) and page[0][0] > first:
+            self._archived = page[0][0] - 1
+            page = (await self._archive.read(first, min(last, self._archived)) + page)[:limit]
+        return [(str(number), event) for number, event in page]
+
+    async def earlier(self, before: str | None, limit: int) -> list[tuple[str, str]]:
+        """The same backwards, from the newest if `before` is None."""
+        last = await self.last_event()
+        if before is not None:
+            last = min(last, int(before) - 1)
+        if (count := min(limit, last)) <= 0:
+            return []
+        return (await self.events(str(last - count), count))[::-1]
+
+    async def archive(self, live: int = LIVE_EVENTS) -> bool:
+        """Move the oldest segment of the log to the blob store, if `live` events follow it.
+
+        Replicas that do so at once write the same blob, so no lease is needed.
+        """
+        if not (oldest := await self._live_events(1, 1)):
+            return False
+        first = oldest[0][0]
+        last = first + SEGMENT - 1
+        if await self.last_event() < last + max(live, 1) or await self._awaited(last):
+            return False
+        page = await self._live_events(first, SEGMENT)
+        if page[0][0] == first:
+            await self._archive.write(first, [event for _, event in page])
+            await self._trim(last)
+        return True
+
+    async def close(self) -> None:
+        await self._commits.finish()
+        await self._reads.finish()
+        await self._health.close()
+        await self._disconnect()
+        await self.blobs.close()
+
+    async def _commit_group(self, changes: list[Change]) -> list[bool]:
+        if not self._health.writable:
+            raise unavailable()
+        return await self._apply(changes)
+
+    async def _probe(self) -> None:
+        key = f"probe:{secrets.token_hex(8)}"
+        written = Change([Write(key, 0, "." * _PROBE_BYTES)])
+        await self._apply([written, Change([Write(key, 1, None)])])
+
+    async def _awaited(self, last: int) -> bool:
+        """Whether a consumer outside the service still needs an event up to `last`."""
+        return False
 
     @abstractmethod
     async def count(self, index: str) -> int: ...
@@ -106,12 +166,26 @@ class Store(ABC):
         """Hold and return the first member that nobody holds, and that has no `avoid` in it."""
 
     @abstractmethod
-    async def events(self, after: str | None, limit: int) -> list[tuple[str, str]]:
-        """Events in commit order, each with the cursor from which to read on."""
+    async def last_event(self) -> int:
+        """The newest event's number, or 0."""
 
     @abstractmethod
-    async def earlier(self, before: str | None, limit: int) -> list[tuple[str, str]]:
-        """The same backwards, from the newest if `before` is None."""
+    def snapshot(self) -> AsyncGenerator[Patch]:
+        """Every record and entry as of one moment, while commits go on. One at a time."""
 
     @abstractmethod
-    async def close(self) -> None: ...
+    async def _apply(self, changes: list[Change]) -> list[bool]:
+        """In order, and durably. It tries even while the store is known to have failed."""
+
+    @abstractmethod
+    async def _get(self, keys: list[str]) -> list[Record | None]: ...
+
+    @abstractmethod
+    async def _live_events(self, first: int, limit: int) -> list[tuple[int, str]]:
+        """Those not archived, from the number `first` or the next that there is."""
+
+    @abstractmethod
+    async def _trim(self, last: int) -> None: ...
+
+    @abstractmethod
+    async def _disconnect(self) -> None: ...

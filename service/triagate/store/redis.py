@@ -2,185 +2,158 @@
 
 triagate:record:KEY   a string: ten digits of version, then the value
 triagate:index:NAME   a sorted set of all entries; free:NAME and held:NAME divide it for leases
-triagate:events       a stream, with each event in the field `event`
+triagate:events       a stream, with event number N under the id 0-N, in the field `event`
+triagate:journal      a list of commits, only while a backup runs
 """
 
 import logging
-from collections.abc import Awaitable
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
 from typing import Any, Self
 
 import msgspec
-from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio import Redis
 from redis.exceptions import RedisError, ResponseError
 
 from triagate.errors import SetupError
-from triagate.store.base import Change, Record, Store, unavailable
+from triagate.store import redis_scripts, redis_setup
+from triagate.store.base import Change, Patch, Record, Store, Write
+from triagate.store.blobs import Blobs
+from triagate.store.redis_snapshot import snapshot
 
 log = logging.getLogger(__name__)
-_TIMEOUT = 5
 
-# A script does not roll back, so each change is checked whole before any of it is written, and the
-# first line makes a full Redis refuse the script before it starts.
-_APPLY = """#!lua
-local function current(writes)
-    for _, write in ipairs(writes) do
-        local version = redis.call('GETRANGE', 'triagate:record:' .. write[1], 0, 9)
-        if (tonumber(version) or 0) ~= write[2] then return false end
-    end
-    return true
-end
-
-local function drop(entry)
-    for _, set in ipairs({'triagate:index:', 'triagate:free:', 'triagate:held:'}) do
-        redis.call('ZREM', set .. entry[1], entry[2])
-    end
-end
-
-local function apply(writes, dropped, put, events)
-    if not current(writes) then return 0 end
-    for _, write in ipairs(writes) do
-        local key = 'triagate:record:' .. write[1]
-        if write[3] then
-            redis.call('SET', key, string.format('%010d', write[2] + 1) .. write[3])
-        else
-            redis.call('DEL', key)
-        end
-    end
-    for _, entry in ipairs(dropped) do drop(entry) end
-    for _, entry in ipairs(put) do
-        local name, member, score, held_until = unpack(entry)
-        drop(entry)
-        redis.call('ZADD', 'triagate:index:' .. name, score, member)
-        if held_until > 0 then
-            redis.call('ZADD', 'triagate:held:' .. name, held_until, member)
-        else
-            redis.call('ZADD', 'triagate:free:' .. name, score, member)
-        end
-    end
-    for _, event in ipairs(events) do redis.call('XADD', 'triagate:events', '*', 'event', event) end
-    return 1
-end
-
-local applied = {}
-for n, change in ipairs(cmsgpack.unpack(ARGV[1])) do applied[n] = apply(unpack(change)) end
-return applied
-"""
-
-_LEASE = """
-local index, free, held = unpack(KEYS)
-for _, member in ipairs(redis.call('ZRANGEBYSCORE', held, '-inf', ARGV[1])) do
-    redis.call('ZADD', free, redis.call('ZSCORE', index, member), member)
-    redis.call('ZREM', held, member)
-end
-local first
-for place = 0, math.huge do
-    first = redis.call('ZRANGE', free, place, place)[1]
-    if not first then return false end
-    if ARGV[3] == '' or not string.find(first, ARGV[3], 1, true) then break end
-end
-redis.call('ZADD', held, ARGV[2], first)
-redis.call('ZREM', free, first)
-return first
-"""
+_EVENTS = "triagate:events"
+_SYNC_MILLISECONDS = 4000
+_pack = msgspec.msgpack.Encoder().encode
 
 
 class RedisStore(Store):
-    def __init__(self, client: Redis, syncs_always: bool) -> None:
-        super().__init__()
+    def __init__(self, client: Redis, blobs: Blobs) -> None:
+        super().__init__(blobs)
         self._client = client
-        self._syncs_always = syncs_always
-        self._apply_script = client.register_script(_APPLY)
-        self._lease_script = client.register_script(_LEASE)
+        self._syncs_always = False
+        # These load themselves again into a Redis that has lost them.
+        self._apply_script = client.register_script(redis_scripts.APPLY)
+        self._lease_script = client.register_script(redis_scripts.LEASE)
 
     @classmethod
-    async def open(cls, url: str) -> Self:
+    async def open(cls, url: str, blobs: Blobs) -> Self:
         """Refuses a Redis that could lose an acknowledged case."""
+        client = redis_setup.connect(url)
+        store = cls(client, blobs)
         try:
-            pool = BlockingConnectionPool.from_url(
-                url,
-                decode_responses=True,
-                protocol=2,
-                timeout=_TIMEOUT,
-                socket_timeout=_TIMEOUT,
-                socket_connect_timeout=_TIMEOUT,
-            )
-        except ValueError:
-            raise SetupError("The Redis URL must look like redis://HOST:PORT/0.") from None
-        client = Redis.from_pool(pool)
-        try:
-            return cls(client, await _check_durability(client))
+            store._syncs_always = await redis_setup.syncs_always(client)
+            await client.script_load(redis_scripts.APPLY)
+            if not store._syncs_always:
+                await store._check_sync()
         except (RedisError, OSError, SetupError) as error:
             await client.aclose()
-            raise SetupError(f"Cannot use Redis: {error}") from None
-
-    async def get(self, key: str) -> Record | None:
-        stored = await _call(self._client.get(f"triagate:record:{key}"))
-        return None if stored is None else Record(int(stored[:10]), stored[10:])
+            raise SetupError(f"Cannot use Redis: {redis_setup.explain(error, client)}") from None
+        return store
 
     async def count(self, index: str) -> int:
-        return int(await _call(self._client.zcard(f"triagate:index:{index}")))
+        return int(await self._read(self._client.zcard, f"triagate:index:{index}"))
 
     async def page(self, index: str, start: int, limit: int) -> list[tuple[str, float]]:
+        if limit < 1:
+            return []
         key, last = f"triagate:index:{index}", start + limit - 1
-        entries = await _call(self._client.zrange(key, start, last, withscores=True))
-        return [(member, score) for member, score in entries]
+        entries = await self._read(self._client.zrange, key, start, last, withscores=True)
+        return [(member.decode(), score) for member, score in entries]
 
     async def lease(self, index: str, now: float, until: float, avoid: str = "") -> str | None:
+        if not self._health.writable:
+            raise self._health.refusal()
         keys = [f"triagate:{part}:{index}" for part in ("index", "free", "held")]
-        member: str | None = await _call(self._lease_script(keys, [now, until, avoid]))
-        return member
+        member: bytes | None = await self._call(self._lease_script(keys, [now, until, avoid]))
+        return None if member is None else member.decode()
 
-    async def events(self, after: str | None, limit: int) -> list[tuple[str, str]]:
-        start = f"({after}" if after else "-"
-        entries = await _call(self._client.xrange("triagate:events", start, count=limit))
-        return [(cursor, fields["event"]) for cursor, fields in entries]
+    async def last_event(self) -> int:
+        newest = await self._read(self._client.xrevrange, _EVENTS, count=1)
+        return _number(newest[0][0]) if newest else 0
 
-    async def earlier(self, before: str | None, limit: int) -> list[tuple[str, str]]:
-        start = f"({before}" if before else "+"
-        entries = await _call(self._client.xrevrange("triagate:events", start, count=limit))
-        return [(cursor, fields["event"]) for cursor, fields in entries]
+    async def snapshot(self) -> AsyncGenerator[Patch]:
+        try:
+            async with aclosing(snapshot(self._client)) as patches:
+                async for patch in patches:
+                    yield patch
+        except (RedisError, OSError) as error:
+            why = redis_setup.explain(error, self._client)
+            raise SetupError(f"Cannot read Redis: {why}") from None
 
-    async def close(self) -> None:
+    async def _get(self, keys: list[str]) -> list[Record | None]:
+        values = await self._read(self._client.mget, [f"triagate:record:{key}" for key in keys])
+        return [Record(int(each[:10]), each[10:].decode()) if each else None for each in values]
+
+    async def _live_events(self, first: int, limit: int) -> list[tuple[int, str]]:
+        entries = await self._read(self._client.xrange, _EVENTS, f"0-{first}", count=limit)
+        return [(_number(entry_id), fields[b"event"].decode()) for entry_id, fields in entries]
+
+    async def _awaited(self, last: int) -> bool:
+        for group in await self._read(self._client.xinfo_groups, _EVENTS):
+            needed = _number(group["last-delivered-id"]) + 1
+            if oldest := (await self._read(self._client.xpending, _EVENTS, group["name"]))["min"]:
+                needed = _number(oldest)
+            if needed <= last:
+                log.warning("Old events stay in Redis for the group %s.", group["name"].decode())
+                return True
+        return False
+
+    async def _trim(self, last: int) -> None:
+        await self._call(self._client.xtrim(_EVENTS, minid=f"0-{last + 1}", approximate=False))
+
+    async def _disconnect(self) -> None:
         await self._client.aclose()
 
     async def _apply(self, changes: list[Change]) -> list[bool]:
-        packed = msgspec.msgpack.encode(changes)
         if self._syncs_always:
-            applied = await _call(self._apply_script(args=[packed]))
+            applied = await self._call(self._apply_script(args=[_pack(changes)]))
         else:
-            # WAITAOF covers the writes of its own connection, so the two go as one pipeline.
-            both = self._client.pipeline(transaction=False)
-            both.eval(_APPLY, 0, packed)
-            both.waitaof(1, 0, 4000)
-            applied, (synced, _) = await _call(both.execute())
+            applied, (synced, _) = await self._call(self._apply_and_wait(changes))
             if not synced:
-                raise unavailable()
-        return [bool(result) for result in applied]
+                raise self._health.failed("it did not sync its disk in time", readable=False)
+        return [result == 1 for result in applied]
+
+    async def _apply_and_wait(self, changes: list[Change]) -> Any:
+        # WAITAOF covers the writes of its own connection, so the two go as one pipeline.
+        both = self._client.pipeline(transaction=False)
+        both.eval(redis_scripts.APPLY, 0, _pack(changes))
+        both.waitaof(1, 0, _SYNC_MILLISECONDS)
+        applied, synced = await both.execute(raise_on_error=False)  # or the error quotes the case
+        for reply in applied, synced:
+            if isinstance(reply, Exception):
+                raise reply
+        return applied, synced
+
+    async def _check_sync(self) -> None:
+        """Where CONFIG is hidden, only a write shows whether Redis ever syncs."""
+        write = [Change([Write("probe:sync", 0, "")]), Change([Write("probe:sync", 1, None)])]
+        if not (await self._apply_and_wait(write))[1][0]:
+            raise SetupError(redis_setup.UNSYNCED)
+        log.warning(
+            "Unless Redis has appendfsync always, replies wait up to a second for its disk. %s",
+            redis_setup.FIX,
+        )
+
+    async def _probe(self) -> None:
+        # After a failover the address leads to another server, which may be set up differently.
+        await self._call(self._client.connection_pool.disconnect(inuse_connections=False))
+        self._syncs_always = await self._call(redis_setup.syncs_always(self._client))
+        await super()._probe()
+
+    async def _read(self, command: Callable[..., Any], *values: Any, **options: Any) -> Any:
+        if not self._health.readable:
+            raise self._health.refusal()
+        return await self._call(command(*values, **options))
+
+    async def _call(self, reply: Awaitable[Any]) -> Any:
+        try:
+            return await reply
+        except (RedisError, OSError) as error:
+            why = redis_setup.explain(error, self._client)
+            raise self._health.failed(why, readable=isinstance(error, ResponseError)) from None
 
 
-async def _call(reply: Awaitable[Any]) -> Any:
-    try:
-        return await reply
-    except (RedisError, OSError) as error:
-        raise unavailable() from error
-
-
-async def _check_durability(client: Redis) -> bool:
-    """Whether Redis syncs every write to disk without being asked."""
-    fix = "Start it with: --appendonly yes --appendfsync always --maxmemory-policy noeviction"
-    info = await client.info()
-    if not info.get("aof_enabled"):
-        raise SetupError(f"it has no append-only file, so a restart would lose cases. {fix}")
-    if info.get("maxmemory_policy") != "noeviction":
-        raise SetupError(f"it may evict cases when its memory is full. {fix}")
-    sync = None
-    with suppress(ResponseError):  # managed services hide CONFIG
-        sync = (await client.config_get("appendfsync")).get("appendfsync")
-    if sync == "always":
-        return True
-    with suppress(ResponseError):  # WAITAOF came with Redis 7.2
-        if sync != "no" and await client.waitaof(1, 0, 4000):
-            log.warning("Replies will wait up to a second for Redis to sync its disk. %s", fix)
-            return False
-    raise SetupError(f"it does not sync writes to disk before it confirms them. {fix}")
+def _number(entry_id: bytes) -> int:
+    return int(entry_id.partition(b"-")[2])

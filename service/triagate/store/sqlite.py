@@ -2,22 +2,30 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from triagate.errors import SetupError
-from triagate.store.base import Change, Record, Store, unavailable
+from triagate.cases import Entry
+from triagate.errors import SetupError, Unavailable
+from triagate.store.base import Change, Patch, Record, Store
+from triagate.store.blobs import Blobs
 
 T = TypeVar("T")
 
+_PAGE = 1000
+_LOCK_SECONDS, _HUNG_SECONDS = 5, 10
+_LAST_EVENT = "SELECT coalesce(max(cursor), 0) FROM events"
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
+PRAGMA secure_delete = ON;
+PRAGMA journal_size_limit = 67108864;
 CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, version INTEGER, value TEXT);
-CREATE TABLE IF NOT EXISTS events (cursor INTEGER PRIMARY KEY AUTOINCREMENT, event TEXT);
+CREATE TABLE IF NOT EXISTS events (cursor INTEGER PRIMARY KEY, event TEXT);
 CREATE TABLE IF NOT EXISTS entries (
     name TEXT, member TEXT, score REAL, held_until REAL, PRIMARY KEY (name, member)
 ) WITHOUT ROWID;
@@ -31,24 +39,27 @@ CREATE TRIGGER IF NOT EXISTS grown AFTER INSERT ON entries BEGIN
 END;
 CREATE TRIGGER IF NOT EXISTS shrunk AFTER DELETE ON entries BEGIN
     UPDATE sizes SET size = size - 1 WHERE name = old.name;
+    DELETE FROM sizes WHERE name = old.name AND size = 0;
 END;
 """
 
 
 class SqliteStore(Store):
-    def __init__(self, path: Path) -> None:
-        super().__init__()
+    def __init__(self, path: Path, blobs: Blobs) -> None:
+        super().__init__(blobs)
+        self._path = path
         try:
-            path.touch(mode=0o600)
-            self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            if not path.exists():  # closing the file would drop the locks of other connections
+                path.touch(mode=0o600)
+            if path.stat().st_mode & 0o077:
+                path.chmod(0o600)  # SQLite gives its other two files the same mode
+            self._db = sqlite3.connect(
+                path, _LOCK_SECONDS, isolation_level=None, check_same_thread=False
+            )
             self._db.executescript(_SCHEMA)
         except (OSError, sqlite3.Error) as error:
             raise SetupError(f"Cannot open {path}: {error}.") from None
         self._thread = ThreadPoolExecutor(1, "sqlite")
-
-    async def get(self, key: str) -> Record | None:
-        rows = await self._select("SELECT version, value FROM records WHERE key = ?", key)
-        return Record(*rows[0]) if rows else None
 
     async def count(self, index: str) -> int:
         rows = await self._select("SELECT size FROM sizes WHERE name = ?", index)
@@ -75,19 +86,47 @@ class SqliteStore(Store):
             ).fetchall()
             return str(rows[0][0]) if rows else None
 
+        if not self._health.writable:
+            raise self._health.refusal()
         return await self._transact(hold_first)
 
-    async def events(self, after: str | None, limit: int) -> list[tuple[str, str]]:
-        query = "SELECT CAST(cursor AS TEXT), event FROM events WHERE cursor > ? ORDER BY cursor"
-        return await self._select(query + " LIMIT ?", int(after or 0), limit)
+    async def last_event(self) -> int:
+        return int((await self._select(_LAST_EVENT))[0][0])
 
-    async def earlier(self, before: str | None, limit: int) -> list[tuple[str, str]]:
-        query = "SELECT CAST(cursor AS TEXT), event FROM events WHERE cursor < ? ORDER BY cursor"
-        return await self._select(query + " DESC LIMIT ?", before or 2**63 - 1, limit)
+    async def snapshot(self) -> AsyncGenerator[Patch]:
+        try:
+            # A read transaction sees one moment, and does not hold up writers.
+            with closing(sqlite3.connect(self._path, check_same_thread=False)) as db:
+                db.execute("BEGIN")
+                (last_event,) = db.execute(_LAST_EVENT).fetchone()
+                records = db.execute("SELECT key, value FROM records")
+                while rows := await asyncio.to_thread(records.fetchmany, _PAGE):
+                    yield Patch(records=rows)
+                entries = db.execute("SELECT * FROM entries")
+                while rows := await asyncio.to_thread(entries.fetchmany, _PAGE):
+                    yield Patch(put=[Entry(*row) for row in rows])
+        except sqlite3.DatabaseError as error:
+            raise SetupError(f"Cannot read {self._path}: {error}.") from None
+        yield Patch(last_event=last_event)
 
-    async def close(self) -> None:
-        await self._run(self._db.close)
-        self._thread.shutdown()
+    async def _get(self, keys: list[str]) -> list[Record | None]:
+        query = (
+            f"SELECT key, version, value FROM records WHERE key IN ({','.join('?' * len(keys))})"
+        )
+        found = {row[0]: Record(row[1], row[2]) for row in await self._select(query, *keys)}
+        return [found.get(key) for key in keys]
+
+    async def _live_events(self, first: int, limit: int) -> list[tuple[int, str]]:
+        query = "SELECT cursor, event FROM events WHERE cursor >= ? ORDER BY cursor LIMIT ?"
+        return await self._select(query, first, limit)
+
+    async def _trim(self, last: int) -> None:
+        await self._select("DELETE FROM events WHERE cursor <= ?", last)
+
+    async def _disconnect(self) -> None:
+        with suppress(Unavailable):
+            await self._run(self._db.close)
+        self._thread.shutdown(wait=False)
 
     async def _apply(self, changes: list[Change]) -> list[bool]:
         return await self._transact(lambda: [self._apply_one(change) for change in changes])
@@ -112,6 +151,8 @@ class SqliteStore(Store):
         return True
 
     async def _select(self, query: str, *values: object) -> list[Any]:
+        if not self._health.readable:
+            raise self._health.refusal()
         return await self._run(lambda: self._db.execute(query, values).fetchall())
 
     async def _transact(self, work: Callable[[], T]) -> T:
@@ -124,6 +165,11 @@ class SqliteStore(Store):
 
     async def _run(self, work: Callable[[], T]) -> T:
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+            async with asyncio.timeout(_HUNG_SECONDS):
+                return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        except TimeoutError:
+            raise self._health.failed("its disk does not answer", readable=False) from None
         except sqlite3.OperationalError as error:
-            raise unavailable() from error
+            # Behind a lock, reads would wait in line with the probe.
+            readable = error.sqlite_errorcode != sqlite3.SQLITE_BUSY
+            raise self._health.failed(str(error), readable) from None

@@ -1,0 +1,84 @@
+"""A copy of Redis as of one moment, by ordinary commands, which managed services also allow.
+
+A scan sees each key at a different time. While it runs, every commit is also written to a journal,
+and laying the journal over the scan brings every key to the moment at which the journal ends.
+"""
+
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any
+
+from msgspec import msgpack
+from redis.asyncio import Redis
+
+from triagate.cases import Entry
+from triagate.errors import SetupError
+from triagate.store.base import Change, Patch
+from triagate.store.redis_scripts import JOURNAL
+
+_PAGE = 1000
+_JOURNAL_PAGE = 20  # an even number: each group of changes is followed by which of them applied
+_JOURNAL_SECONDS = 120  # so that a backup that dies does not fill Redis
+
+
+async def snapshot(client: Redis) -> AsyncGenerator[Patch]:
+    mark = secrets.token_bytes(16)
+    start = client.pipeline(transaction=True)
+    await start.delete(JOURNAL).rpush(JOURNAL, mark).expire(JOURNAL, _JOURNAL_SECONDS).execute()
+
+    async def keep_journal() -> None:
+        await client.expire(JOURNAL, _JOURNAL_SECONDS)
+        if await client.lindex(JOURNAL, 0) != mark:
+            raise SetupError("The backup stalled, and lost track of changes. Run it again.")
+
+    try:
+        async for patch in _scan(client):
+            yield patch
+            await keep_journal()
+        end = client.pipeline(transaction=True)
+        length, newest = await end.llen(JOURNAL).xrevrange("triagate:events", count=1).execute()
+        for first in range(1, length, _JOURNAL_PAGE):
+            page: Any = await client.lrange(JOURNAL, first, min(first + _JOURNAL_PAGE, length) - 1)
+            await keep_journal()
+            for group, applied in zip(page[::2], page[1::2], strict=True):
+                changes = msgpack.decode(group, type=list[Change])
+                for change, done in zip(changes, msgpack.decode(applied), strict=True):
+                    if done:
+                        records = [(key, value) for key, _, value in change.writes]
+                        yield Patch(records, change.drop, change.put)
+        await keep_journal()
+        yield Patch(last_event=int(newest[0][0][2:]) if newest else 0)
+    finally:
+        await client.unlink(JOURNAL)
+
+
+async def _scan(client: Redis) -> AsyncIterator[Patch]:
+    cursor = None
+    while cursor != 0:
+        keys: Any
+        cursor, keys = await client.scan(cursor or 0, "triagate:*", _PAGE)
+        records = [key for key in keys if key.startswith(b"triagate:record:")]
+        values: Any = await client.mget(records) if records else []
+        pairs = zip(records, values, strict=True)
+        yield Patch([(_name(key), value[10:].decode()) for key, value in pairs if value])
+        for key in keys:
+            if key.startswith(b"triagate:index:"):
+                async for entries in _entries(client, _name(key)):
+                    yield Patch(put=entries)
+
+
+async def _entries(client: Redis, index: str) -> AsyncIterator[list[Entry]]:
+    cursor = None
+    while cursor != 0:
+        page: Any
+        cursor, page = await client.zscan(f"triagate:index:{index}", cursor or 0, count=_PAGE)
+        if page:
+            holds = await client.zmscore(f"triagate:held:{index}", [member for member, _ in page])
+            yield [
+                Entry(index, member.decode(), score, held_until or 0.0)
+                for (member, score), held_until in zip(page, holds, strict=True)
+            ]
+
+
+def _name(key: bytes) -> str:
+    return key.decode().split(":", 2)[2]
