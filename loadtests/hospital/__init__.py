@@ -1,0 +1,1 @@
+"""Faults, overload and deployment, tried on real servers. See docs/deployment.md."""

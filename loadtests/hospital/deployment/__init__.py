@@ -1,0 +1,1 @@
+"""The Dockerfile, the compose file and the chart, tried with no container engine."""

@@ -1,0 +1,59 @@
+"""The lines that are parts of the test suite."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+from loadtests.hospital.figures import Figure, at_least, none
+from loadtests.servers import ROOT
+
+STORES = {
+    "redis7-server": r"Redis server v=7\.",
+    "redis-server": r"Redis server v=8\.",
+    "valkey-server": r"Valkey server v=",
+}
+
+
+async def access(_):
+    return _run("Tests", "tests/api/test_access.py", "tests/privacy")
+
+
+async def stores(bench):
+    chosen = ["tests/store/test_contract.py"] if bench.short else _files_that_use_redis()
+    figures = []
+    for program, expected in STORES.items():
+        name = _version(program)
+        figures.append(Figure(program, name, "", bool(re.match(expected, name))))
+        figures += _run("  tests", *chosen, "-k", "not sqlite", REDIS_SERVER=program)
+    return figures
+
+
+def _version(program):
+    return " ".join(subprocess.check_output([program, "--version"], text=True).split()[:3])
+
+
+def _files_that_use_redis():
+    uses = re.compile(r"redis|store_options", re.IGNORECASE)
+    files = [file for file in ROOT.glob("tests/**/test_*.py") if uses.search(file.read_text())]
+    return sorted(file for file in files if file.parent.name != "deploy")
+
+
+def _run(what, *arguments, **environment):
+    """With CI set, so that a test fails, and does not skip, for want of a program."""
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder, "results.xml")
+        command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={results}", *arguments]
+        environment = {**os.environ, "CI": "1", **environment}
+        run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+        if run.returncode:
+            print(run.stdout[-5000:], run.stderr[-2000:], file=sys.stderr)
+        counts = ElementTree.parse(results).find("testsuite").attrib
+    failed = int(counts["failures"]) + int(counts["errors"])
+    return [
+        at_least(f"{what} passed", int(counts["tests"]) - failed - int(counts["skipped"]), 1),
+        none(f"{what} failed", failed or int(run.returncode != 0)),
+    ]
