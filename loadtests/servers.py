@@ -143,10 +143,8 @@ class S3(Server):
         }
         flags = [f"-{name}={value}" for name, value in options.items()]
         self.ports = ports
-        # Adding a second volume would hold up every write for its first 15 seconds.
-        one_at_a_time = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         command = ["weed", f"-logdir={folder}", "server", "-s3", *flags]
-        super().__init__(command, folder, one_at_a_time)
+        super().__init__(command, folder)
 
     def answers(self):
         from botocore.exceptions import BotoCoreError, ClientError
@@ -154,7 +152,10 @@ class S3(Server):
         with suppress(BotoCoreError, ClientError):
             with suppress(ClientError):  # it exists, after a restart
                 self.client.create_bucket(Bucket=self.bucket)
-            return self.client.put_object(Bucket=self.bucket, Key="ready", Body=b"yes")
+            # After its first write it takes no other until it is 15 seconds old.
+            for _ in range(2):
+                self.client.put_object(Bucket=self.bucket, Key="ready", Body=b"yes")
+            return True
         time.sleep(0.1)
         return False
 
