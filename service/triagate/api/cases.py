@@ -14,6 +14,7 @@ from triagate.api.views import (
     may_reach,
     owns,
     reachable,
+    shown_case,
     submission_view,
     visible_file,
 )
@@ -29,7 +30,6 @@ from triagate.serving.service import Service
 router = APIRouter()
 
 _MEDIA_TYPES = {"png": "image/png", "gz": "application/gzip"}
-_UNCACHED = {"Cache-Control": "no-store"}
 _SOURCE = Field(max_length=100, description="Such as pathology or follow-up")
 
 
@@ -47,7 +47,7 @@ async def find_cases(
     since: datetime | None = None,
     until: datetime | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
-    cursor: Annotated[str | None, Query(pattern=r"^\d{1,18}(-\d{1,18})?$")] = None,
+    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}(-[0-9]{1,18})?$")] = None,
 ) -> Response:
     """Newest first. A page may be short, or empty, while `cursor` says that there is more."""
     if decision and not caller.may("predict"):
@@ -59,6 +59,8 @@ async def find_cases(
 
     query = search.Query(model, state, decision, _seconds(since), _seconds(until))
     found, cursor = await search.search(service.ledger, query, visible, cursor, limit)
+    if found:
+        await service.trail.note(caller.name, "cases.listed", case_ids=[case.id for case in found])
     return reply({"cases": [case_view(case, caller) for case in found], "cursor": cursor})
 
 
@@ -68,7 +70,7 @@ async def look_up_case(case_id: str, caller: Party, service: Running) -> Respons
     # In this order, since a case is stored before its submission is struck.
     item = await service.ledger.submissions.find(case_id)
     try:
-        return reply(case_view(await reachable(service, caller, case_id), caller))
+        return reply(await shown_case(service, caller, await reachable(service, caller, case_id)))
     except NotFound:
         if item is None or not owns(caller, item.value.caller):
             raise
@@ -83,7 +85,7 @@ async def get_input(case_id: str, caller: Party, service: Running) -> Response:
     kept = await visible_file(service, caller, case_id, INPUT)
     spec = await service.ledger.spec((await service.ledger.get(case_id)).result.model)
     content, media_type = await asyncio.to_thread(show, kept, spec.input)
-    return Response(content, media_type=media_type, headers=_UNCACHED)
+    return Response(content, media_type=media_type)
 
 
 @router.get("/cases/{case_id}/files/{name}")
@@ -91,7 +93,7 @@ async def get_file(case_id: str, name: str, caller: Party, service: Running) -> 
     """A mask or map that a result or a read links to."""
     content = await visible_file(service, caller, case_id, name)
     media_type = _MEDIA_TYPES.get(name.rpartition(".")[2], "application/octet-stream")
-    return Response(content, media_type=media_type, headers=_UNCACHED)
+    return Response(content, media_type=media_type)
 
 
 @router.post("/cases/{case_id}/truth", max_body_size=MAX_ANSWER_BYTES)

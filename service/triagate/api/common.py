@@ -1,6 +1,6 @@
 """What every FastAPI route needs."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -26,20 +26,23 @@ async def _upload(request: Request) -> AsyncIterator[Upload]:
         yield upload
 
 
-def _having(*roles: Role) -> Callable[..., Awaitable[Caller]]:
-    async def check(request: Request, _: Annotated[Any, Depends(_bearer)]) -> Caller:
-        caller: Caller = request.scope["caller"]
-        caller.require(*roles)
-        return caller
+class Having:
+    """The caller, on a route for any of these roles. api/routes.py checks them before the body."""
 
-    return check
+    def __init__(self, *roles: Role) -> None:
+        self.roles = roles
+
+    async def __call__(self, request: Request, _: Annotated[Any, Depends(_bearer)]) -> Caller:
+        caller: Caller = request.scope["caller"]
+        caller.require(*self.roles)  # again, should the two ever route a path differently
+        return caller
 
 
 Running = Annotated[Service, Depends(_service)]
 Uploading = Annotated[Upload, Depends(_upload)]
-Anyone = Annotated[Caller, Depends(_having("predict", "review", "monitor"))]
-Party = Annotated[Caller, Depends(_having("predict", "review"))]
-Predictor = Annotated[Caller, Depends(_having("predict"))]
-Reviewer = Annotated[Caller, Depends(_having("review"))]
-Monitor = Annotated[Caller, Depends(_having("monitor"))]
-Admin = Annotated[Caller, Depends(_having("admin"))]
+Anyone = Annotated[Caller, Depends(Having("predict", "review", "monitor"))]
+Party = Annotated[Caller, Depends(Having("predict", "review"))]
+Predictor = Annotated[Caller, Depends(Having("predict"))]
+Reviewer = Annotated[Caller, Depends(Having("review"))]
+Monitor = Annotated[Caller, Depends(Having("monitor"))]
+Admin = Annotated[Caller, Depends(Having("admin"))]

@@ -1,5 +1,6 @@
 """A case for a patient's chart."""
 
+import time
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -25,4 +26,5 @@ async def get_fhir(
     if not owns(caller, case.caller):
         raise no_such_case()
     bundle = fhir.bundle(case, (await standings(service.ledger, case))[-1], subject)
+    await service.trail.saw(caller.name, case.id, "fhir", state=case.state(time.time()))
     return Response(json.encode(bundle), media_type="application/fhir+json")

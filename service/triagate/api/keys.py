@@ -11,7 +11,6 @@ from triagate.spec import Name, Section
 
 router = APIRouter()
 
-_UNCACHED = {"Cache-Control": "no-store"}
 _MAX_GRACE_SECONDS = 30 * 24 * 3600
 _TAKEN: dict[int | str, dict[str, Any]] = {409: {"description": "The name is or was in use"}}
 
@@ -36,7 +35,7 @@ async def who_am_i(caller: Anyone) -> Response:
 async def create_key(body: NewKey, caller: Admin, service: Running) -> Response:
     """The key is shown this once."""
     key = await service.keys.create(Caller(body.name, body.roles, body.rate_limit), caller.name)
-    return reply({"key": key, **body.model_dump()}, headers=_UNCACHED)
+    return reply({"key": key, **body.model_dump()})
 
 
 @router.get("/keys")
@@ -60,7 +59,7 @@ async def rotate_key(
 ) -> Response:
     """A new key for the same holder and cases. The old one works for `grace_seconds` more."""
     key = await service.keys.rotate(name, grace_seconds, caller.name)
-    return reply({"key": key, "name": name}, headers=_UNCACHED)
+    return reply({"key": key, "name": name})
 
 
 @router.delete("/keys/{name}", status_code=204)

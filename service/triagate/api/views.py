@@ -58,6 +58,15 @@ def case_view(case: Case, caller: Caller) -> dict[str, Any]:
     }
 
 
+async def shown_case(service: Service, caller: Caller, case: Case) -> dict[str, Any]:
+    """`case_view`, for a route that leaves no other mark in the audit trail."""
+    view = case_view(case, caller)
+    await service.trail.saw(
+        caller.name, case.id, "case", state=view["state"], blind="reads" not in view
+    )
+    return view
+
+
 def noted(case: Case, opinion: Opinion | None) -> dict[str, Any] | None:
     return case.opinion_view(opinion) | {"note": opinion.note} if opinion else None
 
@@ -88,7 +97,9 @@ async def visible_file(service: Service, caller: Caller, case_id: str, name: str
             names.append(case.result.files.get("mask"))
         if name not in names:
             raise NotFound("This case has no such file.", "unknown_file")
-    return await service.ledger.file(case, name)
+    content = await service.ledger.file(case, name)
+    await service.trail.saw(caller.name, case.id, INPUT if name == DEPTH else name)
+    return content
 
 
 def _revealed(case: Case, caller: Caller) -> bool:

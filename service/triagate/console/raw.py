@@ -12,7 +12,6 @@ from triagate.inputs import Decoded, nifti, png
 from triagate.inputs.kept import reopen
 from triagate.spec import InputSpec
 
-_UNCACHED = {"Cache-Control": "no-store"}
 _AS_THEY_ARE = ("uint8", "uint16", "int16")
 _SAMPLE = 2**18  # voxels, from which a volume's first window is set
 
@@ -24,7 +23,7 @@ def input_reply(kept: bytes, spec: InputSpec) -> Response:
         # Pairs, since JavaScript would reorder names that are numbers. `str` gives a float32's
         # shortest digits.
         row = list(zip(spec.columns, (float(str(value)) for value in values), strict=True))
-        return Response(json.dumps({"row": row}), media_type="application/json", headers=_UNCACHED)
+        return Response(json.dumps({"row": row}), media_type="application/json")
     by_channel = values.reshape(*decoded.shape, -1)
     channels = by_channel.shape[-1]
     colour = channels == 3 and not decoded.measured
@@ -65,7 +64,7 @@ def _array_reply(values: Array, **about: Any) -> Response:
     dtype = values.dtype.name if values.dtype.name in _AS_THEY_ARE else "float32"
     content = values.astype(np.dtype(dtype).newbyteorder("<"), copy=False).tobytes()
     header = {"Triagate-Array": json.dumps({"shape": values.shape, "dtype": dtype} | about)}
-    return Response(content, media_type="application/octet-stream", headers=_UNCACHED | header)
+    return Response(content, media_type="application/octet-stream", headers=header)
 
 
 def _first_window(values: Array, decoded: Decoded) -> list[float]:

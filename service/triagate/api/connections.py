@@ -1,0 +1,60 @@
+"""Ending connections that hold on and do nothing.
+
+One loop looks over them all each second, so that no request pays for a timer.
+"""
+
+import asyncio
+import time
+from collections.abc import Collection
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+IDLE_SECONDS = 75  # between requests; longer than load balancers wait, so that they hang up first
+STALL_SECONDS = 15  # for a first request's headers, and for each step of a body or a reply
+STEP_BYTES = 2**16
+_MAX_HEADER_BYTES = 2**16
+
+
+class Connection(HttpToolsProtocol):
+    _received = 0
+    _heading = 0  # bytes that are known to belong to the unfinished headers of a request
+    _mark: tuple[object, ...] = ()
+    _marked_at = 0.0
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        scope = self.scope
+        HttpToolsProtocol.data_received(self, data)
+        if self.scope is not scope:
+            self._heading = 0
+        elif scope is not None and "path" not in scope:
+            self._heading += len(data)
+            if self._heading > _MAX_HEADER_BYTES:
+                self.send_400_response("The request's headers are too large.")
+
+    def end_if_stalled(self, now: float) -> None:
+        """It has stalled once its mark stays the same for too long."""
+        cycle, limit = self.cycle, STALL_SECONDS
+        if unsent := self.transport.get_write_buffer_size():
+            mark: tuple[object, ...] = ("reply", cycle, unsent // STEP_BYTES)
+        elif cycle is None:
+            mark = ("headers",)
+        elif cycle.response_complete:  # what arrives now is headers, or a body that was refused
+            mark, limit = ("idle", cycle), IDLE_SECONDS + STALL_SECONDS
+        elif cycle.more_body and not self.flow.read_paused:
+            mark = ("body", cycle, self._received // STEP_BYTES)
+        else:
+            mark = ("our turn", now)
+        if mark != self._mark:
+            self._mark, self._marked_at = mark, now
+        elif now - self._marked_at > limit:
+            self.transport.abort()
+
+
+async def end_stalled(connections: Collection[object]) -> None:
+    while True:
+        await asyncio.sleep(1)
+        now = time.monotonic()
+        for connection in list(connections):
+            if isinstance(connection, Connection):
+                connection.end_if_stalled(now)

@@ -1,0 +1,49 @@
+"""The trail as lines of JSON: a header, an entry for each event, and the head that they lead to.
+
+Where the store has sealed a hash, that one is written and not the one just worked out. So the
+export of a store that was tampered with fails `verify`, as the store itself does.
+"""
+
+import re
+from collections.abc import AsyncIterator
+
+from msgspec import json
+
+from triagate.audit.chain import FORMAT, SEAL_EVERY, Head, seal_key, stored
+from triagate.errors import BadRequest
+from triagate.store import Store
+
+RESUME = r"^[0-9]{1,18}:[0-9a-f]{64}@([0-9]{1,18}(-[0-9]{1,18})?)?$"
+
+
+def resume_point(token: str | None) -> tuple[Head, str | None]:
+    """The head and the log's cursor in the `resume` of an earlier export's last line."""
+    if token is None:
+        return Head(), None
+    if not re.fullmatch(RESUME, token):
+        raise BadRequest("`after` is the value of `resume` in the last line of an export.")
+    head, _, cursor = token.partition("@")
+    return Head.parse(head), cursor or None
+
+
+def entry_line(head: Head, event: bytes) -> bytes:
+    return b'{"number":%d,"hash":"%s","event":%s}\n' % (head.number, head.hash.encode(), event)
+
+
+async def export(store: Store, end: Head, after: str | None = None) -> AsyncIterator[bytes]:
+    """Some whole lines at a time."""
+    head, cursor = resume_point(after)
+    yield json.encode({"format": FORMAT, "after": str(head)}) + b"\n"
+    while head.number < end.number:
+        wanted = min(SEAL_EVERY - head.number % SEAL_EVERY, end.number - head.number)
+        if not (page := await store.events(cursor, wanted)):
+            break
+        lines = []
+        for _, text in page:
+            head = head.after(event := text.encode())
+            if head.number % SEAL_EVERY == 0:
+                head = Head(head.number, (await stored(store, seal_key(head.number)))[1].hash)
+            lines.append(entry_line(head, event))
+        cursor = page[-1][0]
+        yield b"".join(lines)
+    yield json.encode({"head": str(end), "resume": f"{end}@{cursor or ''}"}) + b"\n"
