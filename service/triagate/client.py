@@ -4,25 +4,28 @@ with Client("http://127.0.0.1:8000", key) as client:
     answer = client.predict(Path("scan.dcm"))
 """
 
+import random
 import secrets
+import ssl
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from ssl import SSLContext
 from typing import Any, Literal, Self, TypedDict, Unpack
+from urllib.parse import quote
 
 import httpx
 from msgspec import Struct, convert, json, structs
 
 from triagate.cases.records import Decision, ModelId, Outcome, State, Uncertainty, Urgency
-from triagate.errors import TriagateError, Unavailable
+from triagate.errors import SetupError, TriagateError, Unavailable
 
 __all__ = ["Answer", "Case", "Claim", "Client", "Input", "TriagateError"]
 
 Input = bytes | Path | Mapping[str, Any]  # a file, or a table row
 
-_TRIES = 4
+_RETRIED = (429, 502, 503, 504)
+_LONGEST_PAUSE = 30
 
 
 class Options(TypedDict, total=False):
@@ -78,17 +81,26 @@ class Claim(Struct, frozen=True):
 class Client:
     """Raises TriagateError, with the service's `status` and `code`.
 
-    A lost connection, 429 and 503 are retried. A retry never makes a second case.
+    A lost connection, 429, 503 and a proxy's 502 and 504 are retried for up to `patience` seconds.
+    A retry never makes a second case. `ca` is the PEM file of a private certificate authority.
     """
 
     def __init__(
-        self, url: str, key: str, *, timeout: float = 600, tls: SSLContext | None = None
+        self,
+        url: str,
+        key: str,
+        *,
+        timeout: float = 600,
+        patience: float = 30,
+        ca: str | Path | None = None,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
+        self._patience = patience
         self._http = httpx.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {key}"},
             timeout=timeout,
-            verify=tls or True,
+            verify=tls or ssl.create_default_context(cafile=ca),
             trust_env=False,
         )
 
@@ -133,6 +145,15 @@ class Client:
     def case(self, case_id: str) -> Case:
         return json.decode(self._send("GET", f"/cases/{case_id}").content, type=Case)
 
+    def cases(self, **filters: str | datetime) -> Iterator[Case]:
+        """Newest first. The filters are `model`, `state`, `decision`, `since` and `until`."""
+        for case in self._pages("/cases", {name: str(each) for name, each in filters.items()}):
+            yield convert(case, Case)
+
+    def cases_of_version(self, model: str, version: str) -> Iterator[dict[str, Any]]:
+        """Every case that a version decided, oldest first. For admins."""
+        return self._pages(f"/models/{_part(model)}/versions/{_part(version)}/cases", {})
+
     def fetch(self, link: str) -> bytes:
         """What a link in a claim, prediction or verdict leads to."""
         return self._send("GET", httpx.URL(link).path).content
@@ -160,6 +181,29 @@ class Client:
         path = f"/reviews/{claim.case_id}/amendment"
         return json.decode(self._send("POST", path, content=json.encode(answer)).content, type=Case)
 
+    def create_key(self, name: str, *roles: str, rate_limit: float | None = None) -> str:
+        body = {"name": name, "roles": roles, "rate_limit": rate_limit}
+        return str(self._send("POST", "/keys", repeatable=False, json=body).json()["key"])
+
+    def rotate_key(self, name: str, grace_seconds: float = 0) -> str:
+        path, query = f"/keys/{_part(name)}/rotate", {"grace_seconds": grace_seconds}
+        return str(self._send("POST", path, repeatable=False, params=query).json()["key"])
+
+    def revoke_key(self, name: str) -> None:
+        self._send("DELETE", f"/keys/{_part(name)}")
+
+    def trail_head(self) -> str:
+        """To keep elsewhere, for `triagate audit verify --head`."""
+        return str(self._send("GET", "/audit/head").json()["head"])
+
+    def _pages(self, path: str, query: dict[str, str]) -> Iterator[dict[str, Any]]:
+        while True:
+            page = self._send("GET", path, params=query | {"limit": "200"}).json()
+            yield from page["cases"]
+            if page["cursor"] is None:
+                return
+            query = query | {"cursor": page["cursor"]}
+
     def _review(self, claim: Claim, step: str, **fields: Any) -> httpx.Response:
         body = json.encode({"lease": claim.lease, **fields})
         return self._send("POST", f"/reviews/{claim.case_id}/{step}", content=body)
@@ -178,23 +222,43 @@ class Client:
             params=query,
         )
 
-    def _send(self, method: str, path: str, **arguments: Any) -> httpx.Response:
-        for attempt in range(_TRIES):
-            time.sleep(2**attempt // 2)
+    def _send(
+        self, method: str, path: str, repeatable: bool = True, **arguments: Any
+    ) -> httpx.Response:
+        """What is not `repeatable` is sent again only after a 429, which did nothing."""
+        until, pause = time.monotonic() + self._patience, 0.1
+        while True:
             try:
                 reply = self._http.request(method, path, **arguments)
             except httpx.TransportError as fault:
-                error: TriagateError = Unavailable(f"No answer ({type(fault).__name__}).")
-                continue
-            if reply.is_success:
-                return reply
-            if reply.headers.get("content-type") == "application/problem+json":
-                error = _error(reply.json())
+                error, asked = _unanswered(fault), 0
             else:
-                error = TriagateError(reply.reason_phrase, "unexpected_reply", reply.status_code)
-            if error.status not in (429, 503):
-                break
-        raise error
+                if reply.is_success:
+                    return reply
+                after = reply.headers.get("retry-after", "")
+                error, asked = _refusal(reply), int(after) if after.isdecimal() else 0
+            pause = min(2 * pause, _LONGEST_PAUSE)
+            wait = max(asked, pause) * random.uniform(1, 1.5)  # or all would come back at once
+            again = error.status in _RETRIED if repeatable else error.status == 429
+            if not again or time.monotonic() + wait > until:
+                raise error
+            time.sleep(wait)
+
+
+def _unanswered(fault: httpx.TransportError) -> TriagateError:
+    if "CERTIFICATE_VERIFY_FAILED" in str(fault):
+        return SetupError(f"The service's certificate is not trusted. Give `ca`. {fault}")
+    return Unavailable(f"No answer ({type(fault).__name__}).")
+
+
+def _refusal(reply: httpx.Response) -> TriagateError:
+    if reply.headers.get("content-type") == "application/problem+json":
+        return _error(reply.json())
+    return TriagateError(reply.reason_phrase, "unexpected_reply", reply.status_code)
+
+
+def _part(name: str) -> str:
+    return quote(name, safe="")
 
 
 def _content(given: Input) -> bytes:

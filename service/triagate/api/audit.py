@@ -9,9 +9,9 @@ from fastapi.responses import StreamingResponse
 
 from triagate.api.common import Admin, Running, reply
 from triagate.audit import touched
-from triagate.audit.export import RESUME, export, resume_point
+from triagate.audit.export import RESUME, begin_export
 from triagate.cases import Case, ModelId, moment
-from triagate.errors import BadRequest, NotFound
+from triagate.errors import NotFound
 
 router = APIRouter()
 
@@ -31,11 +31,7 @@ async def export_trail(
     ] = None,
 ) -> Response:
     """The trail as lines of JSON, for `triagate audit verify`."""
-    start, _ = resume_point(after)
-    await service.trail.note(caller.name, "trail.exported", after=start.number)
-    if (end := await service.trail.head()).number < start.number:
-        raise BadRequest("`after` lies past the end of this trail.")
-    lines = export(service.ledger.store, end, after)
+    lines = await begin_export(service.trail, caller.name, after)
     return StreamingResponse(lines, media_type="application/x-ndjson")
 
 

@@ -19,7 +19,7 @@ from triagate.api.views import (
     visible_file,
 )
 from triagate.auth import Caller
-from triagate.cases import INPUT, Case, Event
+from triagate.cases import INPUT, Case
 from triagate.cases.records import Decision, State
 from triagate.errors import BadRequest, Forbidden, NotFound
 from triagate.inputs.kept import show
@@ -53,9 +53,8 @@ async def find_cases(
     if decision and not caller.may("predict"):
         raise Forbidden("To filter by decision would tell a reader which cases are audits.")
 
-    def visible(opened: Event) -> bool:
-        for_reader = not decision and (opened["audit"] or opened["decision"] == "review")
-        return may_reach(caller, opened["actor"], for_reader)
+    def visible(opened: search.Opened) -> bool:
+        return may_reach(caller, opened.actor, not decision and opened.goes_to_reader)
 
     query = search.Query(model, state, decision, _seconds(since), _seconds(until))
     found, cursor = await search.search(service.ledger, query, visible, cursor, limit)

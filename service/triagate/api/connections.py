@@ -16,21 +16,24 @@ _MAX_HEADER_BYTES = 2**16
 
 
 class Connection(HttpToolsProtocol):
-    _received = 0
-    _heading = 0  # bytes that are known to belong to the unfinished headers of a request
+    _body_bytes = 0
+    _header_bytes = 0  # since a request began, or its body last grew
     _mark: tuple[object, ...] = ()
     _marked_at = 0.0
 
     def data_received(self, data: bytes) -> None:
-        self._received += len(data)
-        scope = self.scope
+        scope, body = self.scope, self._body_bytes
         HttpToolsProtocol.data_received(self, data)
-        if self.scope is not scope:
-            self._heading = 0
-        elif scope is not None and "path" not in scope:
-            self._heading += len(data)
-            if self._heading > _MAX_HEADER_BYTES:
-                self.send_400_response("The request's headers are too large.")
+        if self.scope is not scope or self._body_bytes != body:
+            self._header_bytes = 0
+            return
+        self._header_bytes += len(data)  # uvicorn would keep any amount of headers or trailers
+        if self._header_bytes > _MAX_HEADER_BYTES:
+            self.send_400_response("The request's headers are too large.")
+
+    def on_body(self, body: bytes) -> None:
+        self._body_bytes += len(body)
+        HttpToolsProtocol.on_body(self, body)
 
     def end_if_stalled(self, now: float) -> None:
         """It has stalled once its mark stays the same for too long."""
@@ -42,7 +45,7 @@ class Connection(HttpToolsProtocol):
         elif cycle.response_complete:  # what arrives now is headers, or a body that was refused
             mark, limit = ("idle", cycle), IDLE_SECONDS + STALL_SECONDS
         elif cycle.more_body and not self.flow.read_paused:
-            mark = ("body", cycle, self._received // STEP_BYTES)
+            mark = ("body", cycle, self._body_bytes // STEP_BYTES)
         else:
             mark = ("our turn", now)
         if mark != self._mark:

@@ -57,7 +57,7 @@ async def claim(
     while (case := await service.queue.claim(caller.name, model)) is None:
         await asyncio.sleep(min(POLL_SECONDS, max(until - time.monotonic(), 0)))
         # A case leased to someone who has gone would wait out the whole lease.
-        if time.monotonic() >= until or await request.is_disconnected():
+        if time.monotonic() >= until or service.draining or await request.is_disconnected():
             return Response(status_code=204)
     return reply(await _claim_view(service, case))
 

@@ -125,14 +125,7 @@ def _bind(host: str, port: int) -> socket.socket:
 
 
 async def _announce(service: Service, url: str) -> None:
-    lines = []
-    for name, bundle in service.bundles.items():
-        loaded = service.pool.models[name]
-        standing = "certified"
-        if reason := service.not_certified_because(name):
-            effect = "REVIEWS EVERY CASE" if loaded.fault else "NOT CERTIFIED"
-            standing = f"{effect}, because {reason}"
-        lines.append(f"{name} {bundle.version} on {loaded.device}: {standing}")
+    lines = service.announcement()
     if key := await service.keys.first_admin_key():
         lines.append(f"Admin key, shown only this once: {key}")
     if (dicom := service.site.dicom).port:

@@ -10,13 +10,14 @@ from collections.abc import AsyncIterator
 from msgspec import json
 
 from triagate.audit.chain import FORMAT, SEAL_EVERY, Head, seal_key, stored
+from triagate.audit.trail import Trail
 from triagate.errors import BadRequest
 from triagate.store import Store
 
 RESUME = r"^[0-9]{1,18}:[0-9a-f]{64}@([0-9]{1,18}(-[0-9]{1,18})?)?$"
 
 
-def resume_point(token: str | None) -> tuple[Head, str | None]:
+def _resume_point(token: str | None) -> tuple[Head, str | None]:
     """The head and the log's cursor in the `resume` of an earlier export's last line."""
     if token is None:
         return Head(), None
@@ -30,9 +31,18 @@ def entry_line(head: Head, event: bytes) -> bytes:
     return b'{"number":%d,"hash":"%s","event":%s}\n' % (head.number, head.hash.encode(), event)
 
 
+async def begin_export(trail: Trail, actor: str, after: str | None) -> AsyncIterator[bytes]:
+    """Everything up to now, with the entry that records this export."""
+    start, _ = _resume_point(after)
+    await trail.note(actor, "trail.exported", after=start.number)
+    if (end := await trail.head()).number < start.number:
+        raise BadRequest("`after` lies past the end of this trail.")
+    return export(trail.store, end, after)
+
+
 async def export(store: Store, end: Head, after: str | None = None) -> AsyncIterator[bytes]:
     """Some whole lines at a time."""
-    head, cursor = resume_point(after)
+    head, cursor = _resume_point(after)
     yield json.encode({"format": FORMAT, "after": str(head)}) + b"\n"
     while head.number < end.number:
         wanted = min(SEAL_EVERY - head.number % SEAL_EVERY, end.number - head.number)

@@ -9,15 +9,11 @@ from collections import defaultdict
 from msgspec import Struct, json
 
 from triagate.cases import ModelId
+from triagate.review.search import opened_by
 from triagate.store import Store, Write
 
 FORMAT = 1
 _PAGE = 100
-
-
-class _Opened(Struct, gc=False):
-    case_id: str
-    model: ModelId
 
 
 class _Tally(Struct):
@@ -28,14 +24,10 @@ class _Tally(Struct):
     newest: list[str] = []
 
 
-_decode = json.Decoder(_Opened).decode
-
-
 async def additions(store: Store, events: list[str]) -> list[Write]:
     found: dict[ModelId, list[str]] = defaultdict(list)
     for event in events:
-        if '"type":"case.opened"' in event:
-            opened = _decode(event)
+        if opened := opened_by(event):
             found[opened.model].append(opened.case_id)
     writes = []
     for model, case_ids in found.items():

@@ -21,14 +21,14 @@ _PATIENCE_SECONDS = 30
 
 class Trail:
     def __init__(self, ledger: Ledger) -> None:
-        self._store = ledger.store
+        self.store = ledger.store
         self._follower = Follower(ledger.store, "trail", self._seal)
         self._seen: set[tuple[object, ...]] = set()
         self._seen_since = time.monotonic()
 
     async def note(self, actor: str, action: str, **facts: object) -> None:
         """Returns once it is on disk. Call it first, so that nothing is shown unrecorded."""
-        await self._store.commit(Change([], events=[entry(actor, action, **facts)]))
+        await self.store.commit(Change([], events=[entry(actor, action, **facts)]))
 
     async def saw(self, actor: str, case_id: str, part: str, **facts: str | bool) -> None:
         """Like `note`, but a client that polls one unchanged case is noted once a minute."""
@@ -44,7 +44,7 @@ class Trail:
 
     async def head(self) -> Head:
         """Waits until every event that was committed before this call is in the chain."""
-        newest, until = await self._store.earlier(None, 1), time.monotonic() + _PATIENCE_SECONDS
+        newest, until = await self.store.earlier(None, 1), time.monotonic() + _PATIENCE_SECONDS
         while newest and (unread := await self._follower.next_unread()):
             if _place(unread[0]) > _place(newest[0][0]):
                 break
@@ -52,11 +52,11 @@ class Trail:
                 raise Unavailable("The audit trail is catching up. Try again.", "trail_behind")
             if not await self._follower.step():  # another replica is at it
                 await asyncio.sleep(0.05)
-        return (await stored(self._store, HEAD_KEY))[1]
+        return (await stored(self.store, HEAD_KEY))[1]
 
     async def _seal(self, events: list[str]) -> Change:
-        version, head = await stored(self._store, HEAD_KEY)
-        writes = await touched.additions(self._store, events)
+        version, head = await stored(self.store, HEAD_KEY)
+        writes = await touched.additions(self.store, events)
         for event in events:
             head = head.after(event.encode())
             if head.number % SEAL_EVERY == 0:
@@ -68,7 +68,7 @@ class Trail:
         last = Head()
         while True:
             with surviving("trail"):
-                if (head := (await stored(self._store, HEAD_KEY))[1]) != last:
+                if (head := (await stored(self.store, HEAD_KEY))[1]) != last:
                     log.info("The audit trail's head.", extra={"facts": {"head": str(head)}})
                     last = head
             await asyncio.sleep(_ANNOUNCE_SECONDS)

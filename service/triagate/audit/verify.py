@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from msgspec import DecodeError, Raw, Struct, json
 
-from triagate.audit.chain import FORMAT, SEAL_EVERY, Head
-from triagate.audit.export import entry_line
+from triagate.audit.chain import FORMAT, HEAD_KEY, SEAL_EVERY, Head, stored
+from triagate.audit.export import entry_line, export
 from triagate.errors import BadRequest, TriagateError
+from triagate.store import Store
 
 
 class Tampered(TriagateError):
@@ -32,7 +33,7 @@ class Verifier:
     def __init__(self, noted: Iterable[Head] = ()) -> None:
         self._noted = {head for head in noted if head != Head()}
         self._numbers = {head.number for head in self._noted}
-        self.start: Head | None = None
+        self._start: Head | None = None
         self._head = Head()
         self._open = False  # between a header and its last line
 
@@ -50,21 +51,31 @@ class Verifier:
         except (DecodeError, BadRequest, RecursionError, UnicodeError):
             raise Tampered(f"The line after entry {self._head.number:,} is damaged.") from None
 
-    def finish(self) -> Head:
-        if self._open or self.start is None:
+    async def take_store(self, store: Store) -> None:
+        """What is sealed so far. It writes nothing."""
+        _, end = await stored(store, HEAD_KEY)
+        if not end.number and await store.events(None, 1):
+            raise Tampered("The log has no seal: its head was removed, or it is moments old.")
+        async for part in export(store, end):
+            for line in part.splitlines():
+                self.take(line)
+
+    def finish(self) -> tuple[Head, Head]:
+        """The heads between which the trail is intact."""
+        if self._open or self._start is None:
             raise Tampered(f"The export is cut short after entry {self._head.number:,}.")
         if self._noted:
             raise Tampered(
                 f"The trail ends at entry {self._head.number:,}, and a head was noted at entry "
                 f"{max(self._noted).number:,}: its end was cut off, or this is an older copy."
             )
-        return self._head
+        return self._start, self._head
 
     def _begin(self, line: _Line) -> None:
         after = Head.parse(line.after)
         if line.format != FORMAT:
             raise Tampered(f"This export has format {line.format}, and not {FORMAT}.")
-        if self.start is None:
+        if self._start is None:
             if after != Head() and after not in self._noted:
                 raise Tampered(
                     f"This export begins after entry {after.number:,}. Give the exports before it "
@@ -72,7 +83,7 @@ class Verifier:
                 )
             if any(head.number < after.number for head in self._noted):
                 raise Tampered("A noted head is older than this export. Give the earlier ones too.")
-            self.start = self._head = after
+            self._start = self._head = after
             self._compare()
         elif after != self._head:
             raise Tampered(f"The export after entry {self._head.number:,} does not follow on.")

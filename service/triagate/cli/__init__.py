@@ -1,5 +1,6 @@
 """The `triagate` command. Each subcommand imports what it needs when it runs."""
 
+import io
 import sys
 
 import typer
@@ -41,14 +42,19 @@ for command in (
     export.export,
     recalibrate.recalibrate,
     replay.replay,
-    audit.audit,
     backup.backup,
     backup.restore,
 ):
     app.command()(command)
+app.add_typer(audit.app, name="audit")
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(
+            stream, io.TextIOWrapper
+        ):  # an ASCII locale must not turn a name into a crash
+            stream.reconfigure(errors="backslashreplace")
     start_logging()
     try:
         app(prog_name="triagate")
