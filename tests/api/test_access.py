@@ -1,9 +1,14 @@
 import re
+from contextlib import suppress
 
 import pytest
+from fastapi.routing import iter_route_contexts
 
-from loadtests.servers import Triagate
+from loadtests.servers import ADMIN_KEY
+from tests.auth.callers import connect, new_key
 from tests.support import clear_case, encode, strange_case
+from triagate.api.app import is_public
+from triagate.api.routes import fastapi_app
 
 ANYONE = {"predict", "review", "monitor"}
 ROLES = {
@@ -42,37 +47,104 @@ ROLES = {
     "GET /monitoring": {"monitor"},
     "POST /models/{name}/pause": set(),
     "POST /models/{name}/resume": set(),
-}
-CONSOLE = {  # these are left out of the API's docs
+    "PUT /keys/{name}": set(),
+    "POST /keys/{name}/rotate": set(),
+    "GET /audit": set(),
+    "GET /audit/head": set(),
+    "GET /models/{name}/versions/{version}/cases": set(),
     "GET /console/cases/{case_id}/question": {"predict", "review"},
     "GET /console/cases/{case_id}/input": {"predict", "review"},
     "GET /console/cases/{case_id}/files/{name}": {"predict", "review"},
     "POST /console/cases/{case_id}/input": {"predict"},
     "POST /console/cases/{case_id}/mask": {"review"},
 }
-
-
-def new_key(server, name, *roles):
-    key = server.http.post("/keys", json={"name": name, "roles": roles}).json()["key"]
-    return {"Authorization": f"Bearer {key}"}
+PUBLIC = {
+    "GET /healthz",
+    "GET /readyz",
+    "GET /docs",
+    "GET /docs/static",
+    "GET /openapi.json",
+    "GET /console",
+    "GET /console/static/{name:path}",
+}
 
 
 @pytest.fixture(scope="module")
 def keys(server):
-    return {role: new_key(server, role, role) for role in ("predict", "review", "monitor")}
+    return {role: new_key(server, role, role) for role in ANYONE}
 
 
-def test_every_route_wants_its_role(server, keys):
-    paths = server.http.get("/openapi.json").json()["paths"]
-    routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
-    assert routes == {*ROLES, "GET /healthz", "GET /readyz"}
-    for route, allowed in (ROLES | CONSOLE).items():
-        for wrong in ("", "Bearer wrong", "Basic abc"):
-            reply = server.http.request(*route.split(), headers={"Authorization": wrong})
-            assert reply.status_code == 401, route
+def test_every_route_is_classified():
+    found = {
+        f"{method} {route.path}"
+        for route in iter_route_contexts(fastapi_app().routes)
+        for method in (route.methods or {"GET"}) - {"HEAD"}
+    }
+    assert found | {"POST /predict"} == ROLES.keys() | PUBLIC
+    assert {route for route in found if is_public(route.split()[1])} == PUBLIC - {
+        "GET /docs/static"
+    }
+
+
+def status_before_body(server, route, authorization):
+    """100 if the service asks for the body, which is never sent."""
+    with connect(server) as link:
+        link.sendall(
+            f"{route} HTTP/1.1\r\nHost: x\r\nAuthorization: {authorization}\r\n"
+            "Content-Length: 2\r\nExpect: 100-continue\r\n\r\n".encode()
+        )
+        return int(link.recv(12)[9:])
+
+
+@pytest.mark.parametrize("route", ROLES)
+def test_key_and_role_are_checked_before_the_body(server, keys, route):
+    for asked in {route, route.replace("GET ", "HEAD ")}:
+        for wrong in ("", "Bearer", "Bearer wrong", "Basic abc", f"Basic {ADMIN_KEY}"):
+            assert status_before_body(server, asked, wrong) == 401
         for role, headers in keys.items():
-            reply = server.http.request(*route.split(), headers=headers)
-            assert (reply.status_code == 403) == (role not in allowed), (route, role)
+            status = status_before_body(server, asked, headers["Authorization"])
+            assert (status == 403) == (role not in ROLES[route]), role
+            assert status < 500
+            assert status != 401
+
+
+def test_the_rate_is_checked_before_the_body(server, keys):
+    headers = new_key(server, "hasty", "admin", rate_limit=0.001)
+    assert server.http.get("/me", headers=headers).json()["rate_limit"] == 0.001
+    for route in ROLES:
+        assert status_before_body(server, route, headers["Authorization"]) == 429, route
+    reply = server.http.post("/predict", headers=headers)
+    assert reply.json()["code"] == "rate_limited"
+    assert 500 < int(reply.headers["Retry-After"]) <= 1000
+    assert status_before_body(server, "POST /predict", keys["predict"]["Authorization"]) == 100
+
+
+def test_another_callers_case_is_unknown_on_every_route(server, keys):
+    image, stranger = encode(strange_case()), new_key(server, "stranger", "predict")
+    same_key = {"Idempotency-Key": "order-1"}
+    case_id = server.http.post(
+        "/predict", content=image, headers=keys["predict"] | same_key
+    ).json()["case_id"]
+    routes = [each for each in ROLES if "{case_id}" in each and "predict" in ROLES[each]]
+    assert len(routes) >= 9
+    for route in routes:
+        method, path = route.format(case_id=case_id, name="input").split()
+        body = b'{"label": "left"}' if path.endswith("truth") else image
+        for headers, status in (stranger, 404), (keys["predict"], 200):
+            reply = server.http.request(method, path, content=body, headers=headers)
+            assert reply.status_code == status, route
+            assert reply.headers["Cache-Control"] == "no-store"
+    table = f"case_id,truth\n{case_id},right\n"
+    assert "no such case" in server.http.post("/truths", content=table, headers=stranger).text
+    assert server.http.get("/cases", headers=stranger).json()["cases"] == []
+    own = server.http.post("/predict", content=image, headers=stranger | same_key).json()
+    assert own["case_id"] != case_id
+
+
+def test_endless_headers_are_refused(server):
+    with connect(server) as link, suppress(ConnectionError):
+        link.sendall(b"GET /healthz HTTP/1.1\r\n" + b"X-More: yes\r\n" * 100_000 + b"\r\n")
+        assert link.recv(12) == b"HTTP/1.1 400"
 
 
 def test_the_api_docs_are_public_and_need_no_other_host(server):
@@ -91,21 +163,3 @@ def test_a_case_is_hidden_from_other_callers_and_its_answer_from_its_reader(serv
     assert look(clear_case(), keys["review"])["status"] == 404
     blind = {"case_id", "model", "state", "created_at", "urgency", "due_at", "verdict"}
     assert set(look(strange_case(), keys["review"])) == blind
-
-
-def test_a_revoked_key_stops_working(server):
-    headers = new_key(server, "brief", "monitor")
-    assert server.http.post("/keys", json={"name": "brief", "roles": ["admin"]}).status_code == 409
-    assert server.http.get("/metrics", headers=headers).status_code == 200
-    assert server.http.delete("/keys/brief").status_code == 204
-    assert server.http.get("/metrics", headers=headers).status_code == 401
-
-
-def test_the_first_admin_key_is_shown_once_and_stored_hashed(bundle, tmp_path):
-    server = Triagate([bundle.path], tmp_path / "state", "--workers", 1, key="")
-    for _ in range(2):
-        with server:
-            (key,) = re.findall(r"tg_\S+", server.log.read_text())
-            listing = server.http.get("/keys", headers={"Authorization": f"Bearer {key}"}).json()
-            assert [each["name"] for each in listing] == ["admin"]
-    assert key.encode() not in (tmp_path / "state" / "triagate.sqlite").read_bytes()

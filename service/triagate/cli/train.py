@@ -3,9 +3,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from triagate.choices import Method, TaskName
 from triagate.cli.options import SplitOption
-from triagate.spec.model import Method
-from triagate.spec.root import TaskName
 
 
 def train(

@@ -1,0 +1,15 @@
+import socket
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
+def new_key(server, name, *roles, **more):
+    return bearer(
+        server.http.post("/keys", json={"name": name, "roles": roles, **more}).json()["key"]
+    )
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=60)
