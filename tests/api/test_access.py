@@ -50,6 +50,7 @@ ROLES = {
     "PUT /keys/{name}": set(),
     "POST /keys/{name}/rotate": set(),
     "GET /audit": set(),
+    "GET /docs/oauth2-redirect": set(),  # unused, and a route that names no role is for admins
     "GET /audit/head": set(),
     "GET /models/{name}/versions/{version}/cases": set(),
     "GET /console/cases/{case_id}/question": {"predict", "review"},
