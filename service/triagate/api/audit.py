@@ -9,7 +9,8 @@ from fastapi.responses import StreamingResponse
 
 from triagate.api.common import Admin, Running, reply
 from triagate.audit import touched
-from triagate.audit.export import RESUME, begin_export
+from triagate.audit.chain import PATTERN, Head
+from triagate.audit.export import begin_export
 from triagate.cases import Case, ModelId, moment
 from triagate.errors import NotFound
 
@@ -27,11 +28,11 @@ async def export_trail(
     caller: Admin,
     service: Running,
     after: Annotated[
-        str | None, Query(pattern=RESUME, description="`resume` from an earlier export")
+        str | None, Query(pattern=PATTERN, description="The head on which an earlier export ended")
     ] = None,
 ) -> Response:
     """The trail as lines of JSON, for `triagate audit verify`."""
-    lines = await begin_export(service.trail, caller.name, after)
+    lines = await begin_export(service.trail, caller.name, Head.parse(after) if after else Head())
     return StreamingResponse(lines, media_type="application/x-ndjson")
 
 

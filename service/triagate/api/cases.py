@@ -47,7 +47,7 @@ async def find_cases(
     since: datetime | None = None,
     until: datetime | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
-    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}(-[0-9]{1,18})?$")] = None,
+    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$")] = None,
 ) -> Response:
     """Newest first. A page may be short, or empty, while `cursor` says that there is more."""
     if decision and not caller.may("predict"):

@@ -9,6 +9,7 @@ from triagate.store import Store
 
 FORMAT = 1
 SEAL_EVERY = 1000  # entries between the heads that are stored for good
+PATTERN = r"^([0-9]{1,18}):([0-9a-f]{64})$"
 HEAD_KEY = "trail:head"
 
 
@@ -26,7 +27,7 @@ class Head(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if not (match := re.fullmatch(r"([0-9]{1,18}):([0-9a-f]{64})", text)):
+        if not (match := re.fullmatch(PATTERN, text)):
             raise BadRequest("A head is NUMBER:HASH, as `triagate audit head` prints it.")
         return cls(int(match[1]), match[2])
 

@@ -4,7 +4,6 @@ Where the store has sealed a hash, that one is written and not the one just work
 export of a store that was tampered with fails `verify`, as the store itself does.
 """
 
-import re
 from collections.abc import AsyncIterator
 
 from msgspec import json
@@ -14,35 +13,22 @@ from triagate.audit.trail import Trail
 from triagate.errors import BadRequest
 from triagate.store import Store
 
-RESUME = r"^[0-9]{1,18}:[0-9a-f]{64}@([0-9]{1,18}(-[0-9]{1,18})?)?$"
-
-
-def _resume_point(token: str | None) -> tuple[Head, str | None]:
-    """The head and the log's cursor in the `resume` of an earlier export's last line."""
-    if token is None:
-        return Head(), None
-    if not re.fullmatch(RESUME, token):
-        raise BadRequest("`after` is the value of `resume` in the last line of an export.")
-    head, _, cursor = token.partition("@")
-    return Head.parse(head), cursor or None
-
 
 def entry_line(head: Head, event: bytes) -> bytes:
     return b'{"number":%d,"hash":"%s","event":%s}\n' % (head.number, head.hash.encode(), event)
 
 
-async def begin_export(trail: Trail, actor: str, after: str | None) -> AsyncIterator[bytes]:
+async def begin_export(trail: Trail, actor: str, start: Head) -> AsyncIterator[bytes]:
     """Everything up to now, with the entry that records this export."""
-    start, _ = _resume_point(after)
     await trail.note(actor, "trail.exported", after=start.number)
     if (end := await trail.head()).number < start.number:
         raise BadRequest("`after` lies past the end of this trail.")
-    return export(trail.store, end, after)
+    return export(trail.store, start, end)
 
 
-async def export(store: Store, end: Head, after: str | None = None) -> AsyncIterator[bytes]:
+async def export(store: Store, head: Head, end: Head) -> AsyncIterator[bytes]:
     """Some whole lines at a time."""
-    head, cursor = _resume_point(after)
+    cursor = str(head.number)
     yield json.encode({"format": FORMAT, "after": str(head)}) + b"\n"
     while head.number < end.number:
         wanted = min(SEAL_EVERY - head.number % SEAL_EVERY, end.number - head.number)
@@ -56,4 +42,4 @@ async def export(store: Store, end: Head, after: str | None = None) -> AsyncIter
             lines.append(entry_line(head, event))
         cursor = page[-1][0]
         yield b"".join(lines)
-    yield json.encode({"head": str(end), "resume": f"{end}@{cursor or ''}"}) + b"\n"
+    yield json.encode({"head": str(end)}) + b"\n"

@@ -44,9 +44,9 @@ class Trail:
 
     async def head(self) -> Head:
         """Waits until every event that was committed before this call is in the chain."""
-        newest, until = await self.store.earlier(None, 1), time.monotonic() + _PATIENCE_SECONDS
-        while newest and (unread := await self._follower.next_unread()):
-            if _place(unread[0]) > _place(newest[0][0]):
+        newest, until = await self.store.last_event(), time.monotonic() + _PATIENCE_SECONDS
+        while unread := await self._follower.next_unread():
+            if int(unread[0]) > newest:
                 break
             if time.monotonic() > until:
                 raise Unavailable("The audit trail is catching up. Try again.", "trail_behind")
@@ -72,7 +72,3 @@ class Trail:
                     log.info("The audit trail's head.", extra={"facts": {"head": str(head)}})
                     last = head
             await asyncio.sleep(_ANNOUNCE_SECONDS)
-
-
-def _place(cursor: str) -> list[int]:
-    return [int(part) for part in cursor.split("-")]

@@ -21,7 +21,6 @@ class _Line(Struct, forbid_unknown_fields=True):
     hash: str = ""
     event: Raw = Raw()
     head: str = ""
-    resume: str = ""
 
 
 _decode = json.Decoder(_Line).decode
@@ -56,7 +55,7 @@ class Verifier:
         _, end = await stored(store, HEAD_KEY)
         if not end.number and await store.events(None, 1):
             raise Tampered("The log has no seal: its head was removed, or it is moments old.")
-        async for part in export(store, end):
+        async for part in export(store, Head(), end):
             for line in part.splitlines():
                 self.take(line)
 

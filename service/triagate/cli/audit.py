@@ -25,10 +25,10 @@ def head(
     import asyncio
 
     from triagate.audit import Trail
-    from triagate.cli.stored import stored_ledger
+    from triagate.review.ledger import open_ledger
 
     async def run() -> "Head":
-        async with stored_ledger(state, redis_url, blobs) as ledger:
+        async with open_ledger(state, redis_url, blobs, create=False) as ledger:
             return await Trail(ledger).head()
 
     print(asyncio.run(run()))
@@ -37,9 +37,7 @@ def head(
 @app.command()
 def export(
     out: Annotated[Path, typer.Option(help="A new file, for lines of JSON.")],
-    after: Annotated[
-        str | None, typer.Option(help="Only what is new since an export: its last line's `resume`.")
-    ] = None,
+    after: Annotated[str | None, typer.Option(help="Only what came after this head.")] = None,
     state: StateOption = Settings.state,
     redis_url: RedisOption = None,
     blobs: BlobsOption = None,
@@ -48,13 +46,16 @@ def export(
     import asyncio
 
     from triagate.audit import Trail
+    from triagate.audit.chain import Head
     from triagate.audit.export import begin_export
     from triagate.cases.notes import local_user
-    from triagate.cli.stored import stored_ledger
+    from triagate.review.ledger import open_ledger
+
+    start = Head.parse(after) if after else Head()
 
     async def run() -> None:
-        async with stored_ledger(state, redis_url, blobs) as ledger:
-            parts = await begin_export(Trail(ledger), local_user(), after)
+        async with open_ledger(state, redis_url, blobs, create=False) as ledger:
+            parts = await begin_export(Trail(ledger), local_user(), start)
             out.touch(0o600, exist_ok=False)
             with out.open("wb") as file:
                 async for part in parts:
@@ -88,9 +89,9 @@ def verify(
     verifier = Verifier(map(Head.parse, heads or ()))
 
     async def take_store() -> None:
-        from triagate.cli.stored import stored_ledger
+        from triagate.review.ledger import open_ledger
 
-        async with stored_ledger(state, redis_url, blobs) as ledger:
+        async with open_ledger(state, redis_url, blobs, create=False) as ledger:
             await verifier.take_store(ledger.store)
 
     if not files:

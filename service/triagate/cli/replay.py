@@ -29,13 +29,13 @@ def replay(
     from triagate.bundle import open_bundle
     from triagate.cases import Case
     from triagate.cases.notes import local_user
-    from triagate.cli.stored import stored_ledger
     from triagate.datasets.sample import read_file
+    from triagate.review.ledger import open_ledger
     from triagate.serving.shelf import Shelf
 
     async def run() -> tuple[Case, Replayed]:
         content = read_file(original) if original else None
-        async with stored_ledger(state, redis_url, blobs) as ledger:
+        async with open_ledger(state, redis_url, blobs, create=False) as ledger:
             case = await ledger.get(case_id)
             version, shelf = case.result.model.version, Shelf(ledger.blobs, state, [])
             opened = open_bundle(bundle) if bundle else await shelf.get(version)
