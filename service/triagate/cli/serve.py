@@ -13,8 +13,12 @@ def _option(name: str, text: str, **limits: Any) -> Any:
 
 def serve(
     bundles: Annotated[
-        list[Path], typer.Argument(envvar="TRIAGATE_BUNDLES", help="Made by `triagate build`.")
-    ],
+        list[Path] | None,
+        typer.Argument(
+            envvar="TRIAGATE_BUNDLES",
+            help="Made by `triagate build`. With none, the store's models are served.",
+        ),
+    ] = None,
     host: Annotated[str, _option("HOST", "The address to listen on.")] = Settings.host,
     port: PortOption = Settings.port,
     state: StateOption = Settings.state,
@@ -66,7 +70,7 @@ def serve(
     ] = None,
 ) -> None:
     """Serve bundles over HTTP. The admin key is TRIAGATE_ADMIN_KEY, or is made on first start."""
-    settings = Settings(**locals())
+    settings = Settings(**locals() | {"bundles": bundles or []})
     from triagate.api.server import serve
 
     serve(settings)
