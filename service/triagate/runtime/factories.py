@@ -21,12 +21,12 @@ _chosen_here: set[str] = set()
 
 
 def trust(source: str, arch: str, folder: Path) -> None:
-    _chosen_here.add(_fingerprint(arch, _code(source, folder)))
+    _chosen_here.add(_fingerprint(source, arch, _code(source, folder)))
 
 
 def load_factory(source: str, name: str, arch: str, folder: Path) -> Callable[..., Any]:
     code = _code(source, folder)
-    fingerprint = _fingerprint(arch, code)
+    fingerprint = _fingerprint(source, arch, code)
     if fingerprint not in {*_chosen_here, *os.environ.get(_VARIABLE, "").replace(",", " ").split()}:
         raise SetupError(
             f"{folder} builds its model by running Python code: {arch}. If you trust that code, "
@@ -51,5 +51,7 @@ def _code(source: str, folder: Path) -> bytes:
         raise SetupError(f"Cannot read {folder / source}: {error.strerror}.") from None
 
 
-def _fingerprint(arch: str, code: bytes) -> str:
+def _fingerprint(source: str, arch: str, code: bytes) -> str:
+    if source.endswith(".py"):  # each member of an ensemble has its own copy, under its own name
+        arch = arch.replace(source, ".py", 1)
     return hashlib.sha256(hashlib.sha256(arch.encode()).digest() + code).hexdigest()[:32]
