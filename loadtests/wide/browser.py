@@ -28,9 +28,8 @@ def chromium():
 
         def load(server, address, ready):
             with browser.new_context() as context:
-                context.add_init_script(f"({_SIGN_IN})({ADMIN_KEY!r}, {address!r})")
                 page = context.new_page()
-                page.goto(f"{server.url}/console")
+                page.goto(f"{server.url}/console#/{address}?key={ADMIN_KEY}")
                 while not page.evaluate(ready):
                     assert page.evaluate("performance.now()") < 120_000, page.inner_text("body")
                     page.wait_for_timeout(10)

@@ -44,7 +44,8 @@ def ct(timings, work, quick):
         data = _labelled(model.folder / "data", model.shape, range(6))
         measure.command("build", model.toml, "--data", data, "--out", model.bundle)
     for slices in (3, 30) if quick else (30, 300):
-        size, (path := work / f"ct-{slices}").mkdir()
+        size, path = f"{slices} slices", work / f"ct-{slices}"
+        path.mkdir()
         files = _series(_scan((slices, side, side), 0)[0])
         for number, file in enumerate(files):
             (path / f"{number}.dcm").write_bytes(file)

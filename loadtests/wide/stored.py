@@ -52,7 +52,7 @@ def _run(timings, work, quick, store, url):
                 note(name, measure.call, action, service, 3 if quick or "finds" in name else 50)
             with chromium() as load:
                 for page, ready in (
-                    ("monitoring", has("main section")),
+                    ("monitoring", has("main .cards > *")),
                     ("cases", has("main tbody tr")),
                     ("review", DRAWN),
                 ):

@@ -6,7 +6,7 @@ import json
 
 from pydicom import dcmread
 from pydicom.uid import generate_uid
-from pynetdicom import AE
+from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 from loadtests.servers import Triagate, free_port
 from loadtests.wide.measure import wait_until
@@ -19,17 +19,28 @@ class Service(Triagate):
     """C-STORE goes to the model that an image's SeriesDescription names."""
 
     def __init__(self, models, work, *options):
-        self.dicom_port = free_port()
+        self.dicom_port, self._pacs_port = free_port(), free_port()
         routes = "".join(
             f'[[dicom.routes]]\nmodel = "{name}"\nmatch.SeriesDescription = "{name}"\n'
             for name in (model.name for model in models)
         )
         (site := work / "site.toml").write_text(
             f"[dicom]\nport = {self.dicom_port}\nquiet_seconds = 1\n"
+            f'pacs = {{ ae_title = "PACS", host = "127.0.0.1", port = {self._pacs_port} }}\n'
             f'callers = [{{ ae_title = "SCANNER", address = "127.0.0.1" }}]\n{routes}'
         )
         bundles = [model.bundle for model in models]
         super().__init__(bundles, work / "state", "--site", site, *options)
+
+    def __enter__(self):
+        pacs, discard = AE("PACS"), [(evt.EVT_C_STORE, lambda _: 0)]
+        pacs.supported_contexts = AllStoragePresentationContexts
+        self._pacs = pacs.start_server(("127.0.0.1", self._pacs_port), False, evt_handlers=discard)
+        return super().__enter__()
+
+    def __exit__(self, *_):
+        self._pacs.shutdown()
+        super().__exit__()
 
     def get(self, path, **query):
         return self.http.get(path, params=query).raise_for_status()

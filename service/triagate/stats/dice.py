@@ -4,6 +4,8 @@ import numpy as np
 
 from triagate.arrays import Flags, Floats
 
+_VOXELS_AT_ONCE = 2**15
+
 
 def dice(one: Flags, other: Flags) -> float:
     """Two empty masks agree fully."""
@@ -16,8 +18,10 @@ def pairwise_dice(masks: Flags) -> float:
 
     Two empty masks score 0, since passes that all overlook a structure are not to look certain.
     """
-    inside = masks[:, masks.any(axis=0)].astype(np.float32)
-    shared = (inside @ inside.T).astype(np.float64)
+    shared = np.zeros((len(masks), len(masks)))
+    for start in range(0, masks.shape[1], _VOXELS_AT_ONCE):
+        inside = masks[:, start : start + _VOXELS_AT_ONCE].astype(np.float32)
+        shared += inside @ inside.T
     sizes = np.diag(shared)
     pairs = 2 * shared / np.maximum(sizes[:, None] + sizes, 1)
     return float(pairs[np.triu_indices(len(masks), 1)].mean())

@@ -4,6 +4,8 @@ import numpy as np
 
 from triagate.arrays import Floats
 
+_TINY = {4: np.finfo(np.float32).tiny, 8: np.finfo(np.float64).tiny}  # by the size of a value
+
 
 def log_softmax(logits: Floats, axis: int = -1) -> Floats:
     shifted = logits - logits.max(axis=axis, keepdims=True)
@@ -11,10 +13,22 @@ def log_softmax(logits: Floats, axis: int = -1) -> Floats:
     return result
 
 
+def softmax_with_entropy(logits: Floats, axis: int) -> tuple[Floats, Floats]:
+    """Of logits that are finite or NaN, with one `exp` a value and one `log` a distribution."""
+    shifted = logits - logits.max(axis=axis, keepdims=True)
+    probabilities = np.exp(shifted)
+    total = probabilities.sum(axis=axis, keepdims=True)
+    probabilities /= total
+    shifted *= probabilities
+    return probabilities, np.log(total.squeeze(axis)) - shifted.sum(axis=axis)
+
+
 def entropy(probabilities: Floats, axis: int = -1) -> Floats:
     """With 0 log 0 = 0. NaN stays NaN."""
-    floor = np.finfo(probabilities.dtype).tiny
-    result: Floats = 0.0 - (probabilities * np.log(np.maximum(probabilities, floor))).sum(axis=axis)
+    terms = np.maximum(probabilities, _TINY[probabilities.itemsize])
+    np.log(terms, out=terms)
+    terms *= probabilities
+    result: Floats = 0.0 - terms.sum(axis=axis)
     return result
 
 

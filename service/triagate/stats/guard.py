@@ -11,6 +11,7 @@ from triagate.stats.conformal import conformal_cutoff
 FAMILIAR_SHARE = 0.99
 MAX_AXES = 256
 FOLDS = 10
+_WORTH_THREADS = 2**22  # values
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,11 @@ class Gaussian:
 
     def distance(self, features: Floats) -> Floats:
         """Of each row of `features` (cases x features)."""
-        centred = (features - self.mean) / self.units
-        along = np.square(centred @ self.axes)
-        beside = np.maximum(np.square(centred).sum(axis=1) - along.sum(axis=1), 0)
-        return np.asarray(np.sqrt(along @ (1 / self.variances[:-1]) + beside / self.variances[-1]))
+        centred, precisions = (features - self.mean) / self.units, 1 / self.variances
+        # As if every direction had the variance of the others, and then put right along the axes.
+        squared = np.vecdot(centred, centred) * precisions[-1]
+        squared += np.square(centred @ self.axes) @ (precisions[:-1] - precisions[-1])
+        return np.asarray(np.sqrt(np.maximum(squared, 0)))
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,14 @@ def fit_guard(hidden: Floats, outline: Floats) -> GuardFit:
     A case is closer to a fit that it helped make, so the cut-off comes from out-of-fold distances.
     With too few cases for that quantile, it is the largest of them.
     """
+    import scipy.linalg  # noqa: F401 (a library must be loaded before it can be limited)
+    from threadpoolctl import threadpool_limits
+
     spread = outline.std(axis=0)
-    first, first_distances = _fit_view(hidden, np.ones(hidden.shape[1]))
-    second, second_distances = _fit_view(outline, np.where(spread > 0, spread, 1.0))
+    # NumPy and SciPy each have a pool of threads, and on small matrices the two only spin.
+    with threadpool_limits(None if hidden.size > _WORTH_THREADS else 1):
+        first, first_distances = _fit_view(hidden, np.ones(hidden.shape[1]))
+        second, second_distances = _fit_view(outline, np.where(spread > 0, spread, 1.0))
     distances = np.maximum(first_distances, second_distances)
     cutoff, cost = conformal_cutoff(distances, FAMILIAR_SHARE), 1 - FAMILIAR_SHARE
     if math.isinf(cutoff):

@@ -15,7 +15,7 @@ from triagate.inputs.sheet import Sheet
 from triagate.spec import plain
 from triagate.stats.certify import Risk
 from triagate.stats.conformal import adaptive_scores, conformal_cutoff
-from triagate.stats.entropy import dirichlet_entropy, entropy, log_softmax
+from triagate.stats.entropy import dirichlet_entropy, log_softmax, softmax_with_entropy
 from triagate.stats.temperature import fit_temperature
 from triagate.tasks.base import (
     Answer,
@@ -35,26 +35,29 @@ _RAPS_PENALTY = 0.01
 class Classification(Task):
     def tally(self, outputs: Floats) -> Tally:
         temperature = self.calibration.temperature
-        probabilities = np.exp(self._log_probabilities(outputs, temperature))
         if self._evidential:
+            probabilities = np.exp(self._log_probabilities(outputs, temperature))
             entropies = dirichlet_entropy(_concentration(outputs, temperature))
         else:
-            entropies = entropy(probabilities)
+            logits = as_logits(outputs, self.spec.model.output) / temperature
+            probabilities, entropies = softmax_with_entropy(logits, axis=2)
         sums = probabilities.sum(axis=1), entropies.sum(axis=1)
         return Tally(sums, probabilities.argmax(axis=2))
 
     def estimate(self, tally: Tally) -> Estimate:
-        mean, mean_entropy = (part / tally.passes for part in tally.sums)
-        parts = split_entropy(mean, mean_entropy, tally.passes > 1 or self._evidential)
+        votes, passes = tally.votes, tally.passes
+        mean, mean_entropy = tally.sums[0] / passes, tally.sums[1] / passes
+        parts = split_entropy(mean, mean_entropy, passes > 1 or self._evidential)
         # 1 - max would round every confident case to the same zero.
         score = np.sort(mean, axis=1)[:, :-1].sum(axis=1)
-        agreed = (tally.votes == tally.votes[:, :1]).all(axis=1)
-        votes = (tally.votes[..., None] == np.arange(mean.shape[1])).sum(axis=1)
-        return Estimate(mean, votes, score, agreed, np.zeros_like(agreed), *parts)
+        places = votes + np.arange(0, mean.size, mean.shape[1])[:, None]
+        counts = np.bincount(places.ravel(), minlength=mean.size)
+        agreed, barred = counts[places[:, 0]] == passes, np.zeros(len(mean), dtype=bool)
+        return Estimate(mean, counts.reshape(mean.shape), score, agreed, barred, *parts)
 
     def predictions(self, estimate: Estimate, cases: Cases) -> list[tuple[Answer, Files]]:
         classes = self.spec.classes
-        orders = np.argsort(-estimate.answer, axis=1, kind="stable").tolist()
+        orders = (-estimate.answer).argsort(axis=1, kind="stable").tolist()
         rows = (
             estimate.answer.tolist(),
             orders,
@@ -181,7 +184,11 @@ class Classification(Task):
     def _numbers(self) -> dict[str, int]:
         return {plain(name): number for number, name in enumerate(self.spec.classes)}
 
-    @property
+    @cached_property
+    def _cutoffs(self) -> Floats:
+        return np.array(self.calibration.cutoffs)
+
+    @cached_property
     def _evidential(self) -> bool:
         return self.spec.model.output == "evidence"
 
@@ -200,7 +207,7 @@ class Classification(Task):
         return adaptive_scores(estimate.answer, luck, penalty, self.calibration.free_ranks)
 
     def _sets(self, estimate: Estimate, cases: Cases) -> Flags:
-        return self._nonconformity(estimate, cases) <= np.array(self.calibration.cutoffs)
+        return self._nonconformity(estimate, cases) <= self._cutoffs
 
 
 def _concentration(evidence: Floats, temperature: float) -> Floats:

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from triagate.arrays import Array, Flags, Floats, finite_rows
+from triagate.arrays import Array, Flags, Floats, Rows, finite_rows
 from triagate.errors import BadInput, BadRequest
 from triagate.inputs import Decoded, Prepared
 from triagate.inputs.sheet import Sheet
 from triagate.spec import plain
 from triagate.stats.certify import Risk
 from triagate.stats.conformal import conformal_cutoff
-from triagate.stats.entropy import entropy, log_softmax
+from triagate.stats.entropy import softmax_with_entropy
 from triagate.tasks.base import (
     Answer,
     Calibration,
@@ -37,8 +37,8 @@ class Multilabel(Task):
     bar = "possible_finding"
 
     def tally(self, outputs: Floats) -> Tally:
-        chances = self._absent_and_present(outputs)
-        sums = chances.sum(axis=1), entropy(chances, axis=2).sum(axis=1)
+        chances, entropies = self._absent_and_present(outputs)
+        sums = chances.sum(axis=1), entropies.sum(axis=1)
         return Tally(sums, self._called(chances[:, :, 1]))
 
     def estimate(self, tally: Tally) -> Estimate:
@@ -57,7 +57,7 @@ class Multilabel(Task):
         )
 
     def predictions(self, estimate: Estimate, cases: Cases) -> list[tuple[Answer, Files]]:
-        names, called = np.array(self._counted), self._called(estimate.answer)
+        names, called = self._names, self._called(estimate.answer)
         return [
             (
                 {
@@ -95,7 +95,7 @@ class Multilabel(Task):
         return {"findings": [] if nothing else re.split("[|;,]", cell)}
 
     def statements(self, answer: Mapping[str, Any]) -> list[tuple[str, str | float]]:
-        found = answer["findings"]
+        found = set(answer["findings"])
         return [(name, "present" if name in found else "absent") for name in self._counted]
 
     def holds(self, prediction: Answer, verdict: Answer) -> bool:
@@ -133,7 +133,8 @@ class Multilabel(Task):
         return Calibration()
 
     def curvature(self, outputs: Floats, truth: Sequence[Array]) -> Floats:
-        return np.diag(self._absent_and_present(outputs[:, None]).prod(axis=2).mean(axis=(0, 1)))
+        chances, _ = self._absent_and_present(outputs[:, None])
+        return np.diag(chances.prod(axis=2).mean(axis=(0, 1)))
 
     def differs(self, one: Estimate, other: Estimate) -> Flags:
         return np.asarray((self._called(one.answer) != self._called(other.answer)).any(axis=1))
@@ -170,17 +171,24 @@ class Multilabel(Task):
         return [name for name in self.spec.classes if name in named or not named]
 
     @cached_property
-    def _columns(self) -> list[int]:
-        return [self.spec.classes.index(name) for name in self._counted]
+    def _names(self) -> Array:
+        return np.array(self._counted, dtype=object)
 
-    def _absent_and_present(self, outputs: Floats) -> Floats:
-        """cases x passes x 2 x findings."""
-        logits = as_logits(outputs[:, :, None], self.spec.model.output)
-        return np.exp(log_softmax(logits, axis=2))
+    @cached_property
+    def _columns(self) -> Rows:
+        return np.flatnonzero(np.isin(self.spec.classes, self._counted))
+
+    @cached_property
+    def _points(self) -> Floats:
+        points = self.spec.policy.operating_points
+        return np.array([points.get(name, 0.5) for name in self._counted])
+
+    def _absent_and_present(self, outputs: Floats) -> tuple[Floats, Floats]:
+        """cases x passes x 2 x findings, and each pair's entropy."""
+        return softmax_with_entropy(as_logits(outputs[:, :, None], self.spec.model.output), axis=2)
 
     def _called(self, chances: Floats) -> Flags:
-        points = [self.spec.policy.operating_points.get(name, 0.5) for name in self._counted]
-        return chances[..., self._columns] >= np.array(points)
+        return chances[..., self._columns] >= self._points
 
     def _possible(self, estimate: Estimate) -> Flags:
         return 1 - estimate.answer[:, self._columns] <= np.array(self.calibration.cutoffs)

@@ -13,8 +13,7 @@ _SMALLEST = np.finfo(np.float32).smallest_subnormal
 
 def as_logits(outputs: Floats, kind: str, dtype: Any = np.float64) -> Floats:
     """One logit a class. A single value is the second class's of two. NaN where invalid."""
-    values: Floats = outputs.astype(dtype)
-    values[~np.isfinite(values)] = np.nan
+    values: Floats = np.where(np.isfinite(outputs), outputs, dtype(np.nan))
     single = values.shape[2] == 1
     if kind == "probabilities":
         values = np.concatenate([1 - values, values], axis=2) if single else values

@@ -6,7 +6,7 @@ Dice is certified where the mask is delivered: on the input's own grid.
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,9 @@ from triagate.inputs import Decoded, Prepared
 from triagate.stats.certify import Risk
 from triagate.stats.conformal import risk_controlled_level
 from triagate.stats.dice import dice, pairwise_dice, soft_dice
-from triagate.stats.entropy import entropy, log_softmax
+from triagate.stats.entropy import softmax_with_entropy
 from triagate.tasks.base import Answer, Calibration, Cases, Estimate, Files, Tally, Task
+from triagate.tasks.maps import blocks, labels_of, restored_mask, restored_share
 from triagate.tasks.scores import as_logits, check_kind, split_entropy
 
 # The probabilities down to which an outer mask may reach. At 0 it is the whole image.
@@ -34,37 +35,42 @@ class Segmentation(Task):
     bar = "empty_mask"
 
     def tally(self, outputs: Floats) -> Tally:
-        logits = as_logits(outputs, self.spec.model.output, np.float32)
-        probabilities = np.exp(log_softmax(logits, axis=2))
-        sums = probabilities.sum(axis=1), entropy(probabilities, axis=2).sum(axis=1)
-        return Tally(sums, _labels(probabilities, axis=2))
+        cases, passes, _, *size = outputs.shape
+        flat = outputs.reshape(*outputs.shape[:3], -1)
+        chances = np.empty((cases, len(self.spec.classes), flat.shape[3]), np.float32)
+        entropies = np.empty((cases, flat.shape[3]), np.float32)
+        votes = np.empty((cases, passes, flat.shape[3]), np.uint8)
+        for block in blocks(flat):
+            logits = as_logits(flat[..., block], self.spec.model.output, np.float32)
+            probabilities, entropy = softmax_with_entropy(logits, axis=2)
+            probabilities.sum(axis=1, out=chances[..., block])
+            entropy.sum(axis=1, out=entropies[:, block])
+            votes[..., block] = labels_of(probabilities, axis=2)
+        return Tally((chances.reshape(cases, -1, *size), entropies), votes)
 
     def estimate(self, tally: Tally) -> Estimate:
-        mean, mean_entropy = (part / tally.passes for part in tally.sums)
-        maps = split_entropy(mean, mean_entropy, tally.passes > 1)
-        count = len(mean)
-        labels = _labels(mean, axis=1).reshape(count, -1)
-        votes = tally.votes.reshape(count, tally.passes, -1)
-        predicted = np.zeros((count, len(self._floors)))
-        for case, column in np.ndindex(predicted.shape):
-            number = column + 1
-            if (mask := labels[case] == number).any():
-                predicted[case, column] = (
-                    pairwise_dice(votes[case] == number)
-                    if tally.passes > 1
-                    else soft_dice(mean[case, number].ravel(), mask)
-                )
+        (sums, entropies), votes, passes = tally.sums, tally.votes, tally.passes
+        cases, classes, *size = sums.shape
+        sums = sums.reshape(cases, classes, -1)
+        answer = np.empty((cases, classes + 2, sums.shape[2]), np.float32)
+        labels, voted = np.empty(entropies.shape, np.uint8), votes.max(axis=1) > 0
         # Over the whole image, a mean of entropy would mostly measure the structure's size.
-        region = votes.max(axis=1) > 0
-        region[~region.any(axis=1)] = True
-        total, aleatoric, epistemic = (
-            part.reshape(count, -1).mean(axis=1, dtype=np.float64, where=region) for part in maps
-        )
-        score = ((1 - predicted) / (1 - self._floors)).max(axis=1)
-        score[~finite_rows(maps[0])] = np.nan
-        answer = np.concatenate([mean, maps[1][:, None], maps[2][:, None]], axis=1)
-        empty = (predicted == 0).any(axis=1)
-        return Estimate(answer, predicted, score, score <= 1, empty, total, aleatoric, epistemic)
+        region = voted | ~voted.any(axis=1, keepdims=True)
+        parts, valid = np.zeros((3, cases)), np.ones(cases, dtype=bool)
+        for block in blocks(sums):
+            mean = np.divide(sums[..., block], passes, out=answer[:, :-2, block])
+            maps = split_entropy(mean, entropies[:, block] / passes, passes > 1)
+            _, answer[:, -2, block], answer[:, -1, block] = maps
+            labels[:, block] = labels_of(mean, axis=1)
+            valid &= finite_rows(maps[0])
+            if (inside := region[:, block]).any():
+                parts += (np.array(maps) * inside).sum(axis=2, dtype=np.float64)
+        parts /= [np.count_nonzero(each) for each in region]
+        rows = zip(answer, labels, votes, voted, strict=True)
+        predicted = np.array([self._predicted_dice(*row) for row in rows])
+        score = np.where(valid, ((1 - predicted) / (1 - self._floors)).max(axis=1), np.nan)
+        answer, empty = answer.reshape(cases, -1, *size), (predicted == 0).any(axis=1)
+        return Estimate(answer, predicted, score, score <= 1, empty, *parts)
 
     def predictions(self, estimate: Estimate, cases: Cases) -> list[tuple[Answer, Files]]:
         rows = zip(estimate.answer, estimate.detail.tolist(), cases, strict=True)
@@ -127,7 +133,7 @@ class Segmentation(Task):
         return Calibration()
 
     def differs(self, one: Estimate, other: Estimate) -> Flags:
-        pairs = zip(*(_labels(each.answer[:, :-2], axis=1) for each in (one, other)), strict=True)
+        pairs = zip(*(labels_of(each.answer[:, :-2], axis=1) for each in (one, other)), strict=True)
         overlaps = np.array([self._dice(*pair) for pair in pairs])
         return np.asarray((1 - overlaps > _SAME * (1 - self._floors)).any(axis=1))
 
@@ -135,13 +141,12 @@ class Segmentation(Task):
         """Per structure: its Dice, then the share that the outer mask misses at each level."""
         measures = np.full((len(cases), len(self._floors), 1 + len(_LEVELS)), np.nan)
         for row, answer, case, true in zip(measures, estimate.answer, cases, truth, strict=True):
-            probabilities = self._restore(answer[:-2], case)
-            mask = _labels(probabilities, axis=0)
+            mask, chances = restored_mask(answer[:-2], _grid(case), partial(_inside, true))
             row[:, 0] = self._dice(mask, true)
-            for number, structure in enumerate(row, start=1):
-                if size := np.count_nonzero(inside := true == number):
-                    outside_mask = np.sort(probabilities[number][inside & (mask != number)])
-                    structure[1:] = np.searchsorted(outside_mask, _LEVELS) / size
+            for number, (structure, inside) in enumerate(zip(row, chances, strict=True), start=1):
+                if len(inside):
+                    outside_mask = np.sort(inside[_inside(true, number, mask) != number])
+                    structure[1:] = np.searchsorted(outside_mask, _LEVELS) / len(inside)
         return measures
 
     def risks(self, measures: Floats) -> list[Risk]:
@@ -168,16 +173,25 @@ class Segmentation(Task):
     def _dice(self, one: Array, other: Array) -> list[float]:
         return [dice(one == n, other == n) for n in range(1, len(self.spec.classes))]
 
-    def _restore(self, maps: Floats, case: Prepared) -> Floats:
-        """What a crop cut away is background."""
-        return _grid(case).restore(np.nan_to_num(maps), [1.0] + [0.0] * (len(maps) - 1))
+    def _predicted_dice(self, maps: Floats, labels: Array, votes: Array, voted: Flags) -> Floats:
+        """Of one case's structures. It is 0 for one that the mask does not have."""
+        predicted, votes = np.zeros(len(self._floors)), votes.compress(voted, axis=1)
+        for number in range(1, len(self.spec.classes)):
+            if (mask := labels == number).any():
+                predicted[number - 1] = (
+                    pairwise_dice(votes == number)
+                    if len(votes) > 1
+                    else soft_dice(maps[number], mask)
+                )
+        return predicted
 
     def _prediction(
         self, answer: Floats, predicted: list[float], case: Prepared
     ) -> tuple[Answer, Files]:
-        grid, names = _grid(case), self.spec.classes[1:]
-        probabilities = self._restore(answer[:-2], case)
-        mask = _labels(probabilities, axis=0)
+        grid, names, levels = _grid(case), self.spec.classes[1:], self.calibration.cutoffs
+        mask, reaches = restored_mask(
+            answer[:-2], grid, lambda number, chances: np.packbits(chances >= levels[number - 1])
+        )
         files = {}
 
         def add(role: str, values: Array) -> None:
@@ -185,15 +199,12 @@ class Segmentation(Task):
             files[role + suffix] = content
 
         add("mask", mask)
-        for number, level in enumerate(self.calibration.cutoffs, start=1):
-            outer = (probabilities[number] >= level) | (mask == number)
-            add(f"outer_mask_{number}" if len(names) > 1 else "outer_mask", outer.view(np.uint8))
-        del probabilities
+        for number, reach in enumerate(reaches, start=1):
+            outer = np.unpackbits(reach, count=mask.size).reshape(mask.shape) | (mask == number)
+            add(f"outer_mask_{number}" if len(names) > 1 else "outer_mask", outer)
         for role, nats in zip(("aleatoric", "epistemic"), answer[-2:], strict=True):
-            if not np.isnan(nats).any():
-                share = nats[None] / np.float32(np.log(len(self.spec.classes)))
-                # Further digits are noise, which would make the file large and slow to compress.
-                add(role, np.rint(grid.restore(share, [0.0])[0].clip(0, 1) * 1024) / 1024)
+            if not np.isnan(nats.max()):
+                add(role, restored_share(nats, grid, len(self.spec.classes)))
         structures = {
             name: {"voxels": int(np.count_nonzero(mask == number)), "predicted_dice": expected}
             for number, (name, expected) in enumerate(zip(names, predicted, strict=True), start=1)
@@ -206,11 +217,5 @@ def _grid(case: Prepared) -> inputs.Grid:
     return case.grid
 
 
-def _labels(probabilities: Floats, axis: int) -> Array:
-    """argmax, which NumPy does slowly and in 8 bytes a voxel on any axis but the last."""
-    first, *others = np.moveaxis(probabilities, axis, 0)
-    best, labels = first.copy(), np.zeros(first.shape, dtype=np.uint8)
-    for number, chance in enumerate(others, start=1):
-        labels[chance > best] = number
-        np.maximum(best, chance, out=best)
-    return labels
+def _inside(mask: Array, number: int, values: Array) -> Array:
+    return np.asarray(values[mask == number])
