@@ -17,6 +17,7 @@ from triagate.spec import InputSpec
 GREY = np.random.default_rng(0).integers(256, size=(20, 30), dtype=np.uint8)
 COLOUR = np.random.default_rng(1).integers(256, size=(20, 30, 3), dtype=np.uint8)
 HOUNSFIELD = np.random.default_rng(2).integers(-1000, 1000, size=(5, 8, 6), dtype=np.int16)
+HALF_A_LEVEL = 8e-6  # of the 16 bits in which a DICOM file's window is shown
 
 
 def image_spec(**keys):

@@ -10,7 +10,16 @@ import pydicom
 import pytest
 from pydicom import encaps, uid
 
-from tests.inputs.samples import COLOUR, GREY, edited, image_spec, item, prepared, shown
+from tests.inputs.samples import (
+    COLOUR,
+    GREY,
+    HALF_A_LEVEL,
+    edited,
+    image_spec,
+    item,
+    prepared,
+    shown,
+)
 from tests.support import dicom, need, real_data
 from triagate import inputs
 from triagate.errors import BadInput, TooLarge
@@ -182,7 +191,7 @@ def test_each_enhanced_frame_is_rescaled_and_windowed_by_its_groups():
         SharedFunctionalGroupsSequence=item(FrameVOILUTSequence=window),
         PerFrameFunctionalGroupsSequence=[rescale(1), rescale(2)],
     )
-    assert shown(content)[:, 0].tolist() == [[0, 0.25, 0.5], [0, 0.5, 1]]
+    assert shown(content).ravel() == pytest.approx([0, 0.25, 0.5, 0, 0.5, 1], abs=HALF_A_LEVEL)
 
 
 def test_real_enhanced_ct_agrees_with_highdicom():
@@ -192,7 +201,7 @@ def test_real_enhanced_ct_agrees_with_highdicom():
     expected = highdicom.imread(file).get_frames(
         apply_real_world_transform=False, apply_voi_transform=True
     )
-    assert np.abs(shown(file.read_bytes()) - expected).max() < 1e-6
+    assert np.abs(shown(file.read_bytes()) - expected).max() < HALF_A_LEVEL
 
 
 def test_a_map_of_fractions_keeps_its_greys():

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from tests.inputs.samples import COLOUR, GREY, npy, shown, tiff, zipped
+from tests.inputs.samples import COLOUR, GREY, HALF_A_LEVEL, npy, shown, tiff, zipped
 from tests.support import dicom, encode, real_data
 from triagate import inputs
 from triagate.errors import BadInput
@@ -83,7 +83,8 @@ def test_cmyk_is_close_to_its_rgb_twin():
 def test_dicom_is_rescaled_then_windowed_then_inverted():
     stored = np.array([[0, 924, 1024, 1124, 4000]], dtype=np.uint16)
     tags = {"RescaleIntercept": -1024, "RescaleSlope": 1, "WindowCenter": 0.5, "WindowWidth": 401}
-    assert shown(dicom(stored, bits=12, **tags))[0] == pytest.approx([0, 0.25, 0.5, 0.75, 1])
+    expected = pytest.approx([0, 0.25, 0.5, 0.75, 1], abs=HALF_A_LEVEL)
+    assert shown(dicom(stored, bits=12, **tags))[0] == expected
     assert shown(dicom(stored, "MONOCHROME1", 12, **tags))[0] == pytest.approx(
         [1, 0.75, 0.5, 0.25, 0]
     )

@@ -9,6 +9,7 @@ import pytest
 
 from tests.inputs.samples import (
     GREY,
+    HALF_A_LEVEL,
     HOUNSFIELD,
     ct_slices,
     edited,
@@ -119,8 +120,10 @@ def test_each_slice_has_its_own_slope_and_all_share_one_window():
     ]
     expected = (HOUNSFIELD + 1024) * (1 + np.arange(5) / 2)[:, None, None] - 1024
     assert np.array_equal(inputs.decode(zipped(slices), SPEC).values, expected)
-    windowed = inputs.decode(zipped(slices), volume_spec(intensity="file")).values
-    assert windowed == pytest.approx(np.clip((expected - 199.5) / 2000 + 0.5, 0, 1), abs=1e-6)
+    windowed = inputs.decode(zipped(slices), volume_spec(intensity="file")).values / 65535
+    assert windowed == pytest.approx(
+        np.clip((expected - 199.5) / 2000 + 0.5, 0, 1), abs=HALF_A_LEVEL
+    )
 
 
 def test_a_real_tilted_series_lies_where_its_tags_say():

@@ -37,7 +37,7 @@ def combine(named: Iterable[tuple[str, Decoded]]) -> Decoded:
     check_bytes([len(parts), *first.shape], dtype.itemsize)
     values = np.moveaxis(np.stack([part.values for part in parts], dtype=dtype), 0, -1)
     measured = mixed or any(part.measured for part in parts)
-    return first._replace(values=values, measured=measured, shown=None)
+    return first._replace(values=values, measured=measured, shown=None, untagged=None)
 
 
 def _on_one_grid(first: Decoded, other: Decoded) -> bool:

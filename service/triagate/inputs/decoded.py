@@ -5,17 +5,19 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from triagate.arrays import Array
 from triagate.errors import BadInput, TooLarge
 
 if TYPE_CHECKING:
+    from PIL import Image
+
     from triagate.inputs.scope import Tags
 
 MAX_PIXELS = 2**27  # of one image: about 11,500 x 11,500; a mammogram has a fifth of that
 MAX_PARTS = 20_000  # of one case: frames, pages, or files in a zip
 MAX_DECODED_BYTES = 2**31  # of one case: 4,096 CT slices
+ORIENTATION = 274  # the tag's number, in EXIF and TIFF
 
 
 class Decoded(NamedTuple):
@@ -35,6 +37,7 @@ class Decoded(NamedTuple):
     tags: "Tags | None" = None
     shown: Callable[[], Array] | None = None  # measured values through the file's own window
     unwindowed: Callable[[], Array] | None = None  # the reverse: a windowed image's measured values
+    untagged: Callable[[], bytes | None] | None = None  # the same pixels, still compressed
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,8 +62,8 @@ def white(pixels: Array) -> int:
     return (1 << 8 * pixels.itemsize) - 1 if pixels.dtype.kind == "u" else 1
 
 
-def exif_orientation(picture: Image.Image) -> int | None:
-    return picture.getexif().get(ExifTags.Base.Orientation)
+def exif_orientation(picture: "Image.Image") -> int | None:
+    return picture.getexif().get(ORIENTATION)
 
 
 def upright(pixels: Array, orientation: int | None) -> Array:
@@ -77,8 +80,12 @@ def without_spare_channels(pixels: Array) -> Array:
         return pixels
     if pixels.shape[2] <= 2:
         return pixels[..., 0]
-    # The middle row settles most colour images without a pass over the rest.
-    for part in (pixels[len(pixels) // 2], pixels):
+    # The middle pixel or row settles most colour images without a pass over the rest.
+    row = pixels[len(pixels) // 2]
+    red, green, blue = row[len(row) // 2].tolist()[:3]
+    if not red == green == blue:
+        return pixels[..., :3]
+    for part in (row, pixels):
         if (part[..., 0] != part[..., 1]).any() or (part[..., 0] != part[..., 2]).any():
             return pixels[..., :3]
     return pixels[..., 0]
@@ -89,8 +96,8 @@ def has_varying_alpha(pixels: Array) -> bool:
     return pixels.shape[2:] in ((2,), (4,)) and pixels[..., -1].min() != pixels[..., -1].max()
 
 
-def image(pixels: Array) -> Decoded:
-    return Decoded(without_spare_channels(pixels))
+def image(pixels: Array, untagged: Callable[[], bytes | None] | None = None) -> Decoded:
+    return Decoded(without_spare_channels(pixels), untagged=untagged)
 
 
 def from_array(pixels: Array, stacked: bool = False) -> Decoded:

@@ -4,7 +4,6 @@ import io
 
 import imagecodecs
 import numpy as np
-from PIL import Image
 
 from triagate.arrays import Array
 from triagate.errors import BadInput, UnknownFormat
@@ -28,6 +27,8 @@ def decode_mask(content: bytes, like: Decoded | None = None) -> Array:
         raise UnknownFormat("A mask is a PNG, TIFF, NIfTI or .npy file, and this is not.")
     values = png.decode(content).values
     if content[25:26] == _PALETTE:
+        from PIL import Image
+
         picture = Image.open(io.BytesIO(content))
         values = upright(np.asarray(picture), exif_orientation(picture))
     elif values.ndim == 3:

@@ -30,3 +30,10 @@ def read(content: bytes) -> Array:
         raise
     except Exception:  # the header is Python source, and fails to parse in many ways
         raise BadInput("The .npy file is damaged or cut short.") from None
+
+
+def encode(values: Array) -> bytes:
+    """With one copy, where `np.save` to memory makes three."""
+    values = np.ascontiguousarray(values)
+    npy.write_array_header_1_0(header := io.BytesIO(), npy.header_data_from_array_1_0(values))
+    return b"".join([header.getvalue(), values.data])

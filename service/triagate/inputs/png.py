@@ -1,15 +1,22 @@
-"""PNG, through libpng: faster than Pillow, and it keeps 16-bit colour."""
+"""PNG. The usual kinds go through Rust's decoder, which is twice as fast as libpng."""
 
 import io
 import struct
+from contextlib import suppress
+from functools import partial
 
 import imagecodecs
 import numpy as np
-from PIL import PngImagePlugin
 
 from triagate.arrays import Array
 from triagate.errors import BadInput
 from triagate.inputs.decoded import Decoded, check_size, exif_orientation, image, upright
+
+_HEADER = struct.Struct(">IIBB")  # width, height, depth and colour type
+_CHUNK = struct.Struct(">I4s")
+_MODES = {0: "mono", 2: "rgb", 6: "rgba"}  # by colour type
+_NOTHING_HIDDEN = (0, 2)  # no alpha and no palette
+_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 
 
 def recognises(content: bytes) -> bool:
@@ -18,19 +25,45 @@ def recognises(content: bytes) -> bool:
 
 def decode(content: bytes) -> Decoded:
     try:
-        width, height = struct.unpack_from(">II", content, 16)
+        width, height, depth, colour = _HEADER.unpack_from(content, 16)
         check_size(width * height)
         if b"\0\0\0\x08acTL" in content[: content.find(b"IDAT")]:
             raise BadInput("The PNG is an animation. Send one frame.", "wrong_shape")
-        pixels = imagecodecs.png_decode(content)
+        pixels = _pixels(content, (height, width), depth, colour)
         if b"eXIf" in content:
-            picture = PngImagePlugin.PngImageFile(io.BytesIO(content))
-            pixels = upright(pixels, exif_orientation(picture))
+            from PIL.PngImagePlugin import PngImageFile
+
+            return image(upright(pixels, exif_orientation(PngImageFile(io.BytesIO(content)))))
     except BadInput:
         raise
     except Exception:  # codecs report damage through many types
         raise BadInput("The PNG file is damaged or cut short.") from None
-    return image(pixels)
+    return image(pixels, partial(_untagged, content) if colour in _NOTHING_HIDDEN else None)
+
+
+def _pixels(content: bytes, shape: tuple[int, int], depth: int, colour: int) -> Array:
+    if depth >= 8 and colour in _MODES:
+        import kornia_rs
+
+        codec = kornia_rs.io
+        with suppress(Exception):  # libpng has the last word on a file that this one refuses
+            read = codec.decode_image_png_u8 if depth == 8 else codec.decode_image_png_u16
+            return np.asarray(read(content, shape, _MODES[colour]))
+    return imagecodecs.png_decode(content)
+
+
+def _untagged(content: bytes) -> bytes:
+    """The header and the pixels, without any other chunk."""
+    view, place = memoryview(content), 8
+    parts = [view[:place]]
+    while place + _CHUNK.size <= len(content):
+        length, kind = _CHUNK.unpack_from(content, place)
+        start, place = place, place + length + 12
+        if kind == b"IDAT" or start == 8:
+            parts.append(view[start:place])
+        elif len(parts) > 2:
+            break
+    return b"".join([*parts, _END])
 
 
 def encode(pixels: Array) -> bytes:

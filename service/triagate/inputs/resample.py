@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import DTypeLike
-from PIL import Image
 
 from triagate.arrays import Array, Floats
 
@@ -45,13 +44,6 @@ def copied(values: Array, dtype: DTypeLike) -> Array:
     ):
         target[...] = plane.copy("K")
     return result
-
-
-def filtered(kernel: Image.Resampling, plane: Array, shape: Shape) -> Floats:
-    """Antialiased, as Pillow and torchvision do it."""
-    # In floats, so that a deep image is not rounded and its 8-bit twin gives the same tensor.
-    picture = Image.fromarray(np.asarray(plane, np.float32, order="C"))
-    return np.array(picture.resize((shape[1], shape[0]), kernel))
 
 
 def sampled(cubic: bool, plane: Array, shape: Shape) -> Floats:

@@ -1,26 +1,20 @@
 """The preprocessing that model.toml states."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from triagate.arrays import Array, Floats
 from triagate.errors import BadInput
-from triagate.inputs import intensity, resample
+from triagate.inputs import antialias, intensity, resample
 from triagate.inputs.decoded import Decoded, white
 from triagate.inputs.grid import Grid, centred, plan, sides
 from triagate.inputs.scope import outside
 from triagate.spec import InputSpec
 
-_BILINEAR = Image.Resampling.BILINEAR
-_OTHER_KERNELS = {
-    "bicubic": Image.Resampling.BICUBIC,
-    "lanczos": Image.Resampling.LANCZOS,
-    "area": Image.Resampling.BOX,
-}
 _LUMA = np.array([0.299, 0.587, 0.114], dtype=np.float32)
+_ROUNDING = 2e-6
 
 
 class Prepared(NamedTuple):
@@ -48,8 +42,8 @@ def prepare(decoded: Decoded, spec: InputSpec) -> Prepared:
     if len(values) > spec.channels:
         values = np.tensordot(_LUMA, values, 1)[None]
     # Before padding, which would give a blank input an edge.
-    # The input is checked too, since scaling by its own spread magnifies rounding.
-    blank = _uniform(values, 1e-6) or (spec.intensity != "file" and _uniform(channels, 0))
+    # The input is checked too, since resizing rounds, and scaling by its own spread magnifies that.
+    blank = _uniform(values, _ROUNDING) or _uniform(channels, 0)
     if grid.scaled != grid.model:
         values = np.array([centred(channel, grid.model) for channel in values])
     if len(values) < spec.channels:
@@ -105,15 +99,21 @@ def _resize(spec: InputSpec) -> resample.Resize:
     name = spec.interpolation
     if name == "nearest":
         return lambda plane, shape: resample.nearest(plane, shape).astype(np.float32)
-    antialias = spec.kind == "image" if spec.antialias is None else spec.antialias
-    if antialias or name in ("lanczos", "area"):
-        return partial(resample.filtered, _OTHER_KERNELS.get(name, _BILINEAR))
+    smooth = spec.kind == "image" if spec.antialias is None else spec.antialias
+    if smooth or name in ("lanczos", "area"):
+        return partial(antialias.filtered, name)
     return partial(resample.sampled, name == "bicubic")
 
 
 def _normalise(values: Floats, spec: InputSpec) -> Floats:
     """In place."""
-    per_channel = (-1,) + (1,) * (values.ndim - 1)
-    values -= np.array(spec.mean, dtype=np.float32).reshape(per_channel)
-    values /= np.array(spec.std, dtype=np.float32).reshape(per_channel)
+    values -= _by_channel(tuple(spec.mean), values.ndim)
+    values /= _by_channel(tuple(spec.std), values.ndim)
     return np.ascontiguousarray(values)
+
+
+@lru_cache(maxsize=64)
+def _by_channel(numbers: tuple[float, ...], axes: int) -> Floats:
+    """One number if they are all alike, which NumPy applies faster."""
+    shape = () if len(set(numbers)) == 1 else (-1,) + (1,) * (axes - 1)
+    return np.array(numbers if shape else numbers[0], np.float32).reshape(shape)

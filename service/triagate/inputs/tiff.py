@@ -11,6 +11,7 @@ from triagate.arrays import Array
 from triagate.errors import BadInput, TooLarge
 from triagate.inputs.decoded import (
     MAX_PARTS,
+    ORIENTATION,
     Decoded,
     check_bytes,
     check_size,
@@ -20,7 +21,6 @@ from triagate.inputs.decoded import (
     white,
 )
 
-_ORIENTATION = 274
 _GREY_ON_WHITE, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
 _JPEG = 7
 
@@ -48,7 +48,7 @@ def read(content: bytes, shown: bool) -> Array:
                 pixels = page.asarray(maxworkers=1)
                 pixels = np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels
                 pixels = _shown(pixels, page) if shown else pixels
-                pixels = upright(pixels, page.tags.valueof(_ORIENTATION))
+                pixels = upright(pixels, page.tags.valueof(ORIENTATION))
                 if len(pages) == 1:
                     return pixels[None]
                 if not place:

@@ -17,7 +17,7 @@ from triagate.inputs.decoded import (
     without_spare_channels,
 )
 from triagate.inputs.dicom import file
-from triagate.inputs.dicom.display import GREY, Grey, Mapping, colour
+from triagate.inputs.dicom.display import GREY, Grey, Mapping, colour, finite
 from triagate.inputs.dicom.frames import stored_frames
 from triagate.inputs.scope import Tags
 from triagate.spec import InputSpec
@@ -26,7 +26,14 @@ if TYPE_CHECKING:
     from pydicom import Dataset
 
 _SCOPE_KEYWORDS = ("Modality", "BodyPartExamined", "ViewPosition")
-_ALIKE = ("Rows", "Columns", "SamplesPerPixel", "PhotometricInterpretation", "PatientID")
+_ALIKE = (
+    "Rows",
+    "Columns",
+    "SamplesPerPixel",
+    "BitsAllocated",
+    "PhotometricInterpretation",
+    "PatientID",
+)
 
 
 @file.plain_errors()
@@ -46,7 +53,7 @@ def decode(contents: Iterable[bytes], spec: InputSpec | None) -> Decoded:
     check_size(one.Rows * one.Columns)
     grey = one.PhotometricInterpretation in GREY and one.SamplesPerPixel == 1
     measured = grey and spec is not None and spec.intensity != "file"
-    check_bytes([count, one.Rows, one.Columns], 2 if measured else 4 if grey else 3)
+    check_bytes([count, one.Rows, one.Columns], 2 if grey else 3)
     decoded = Decoded(
         np.empty(0),
         file.text(one, "PatientID") or None,
@@ -65,8 +72,8 @@ def decode(contents: Iterable[bytes], spec: InputSpec | None) -> Decoded:
     frame = Grey(one, 0)
     shown = partial(frame.shown, stored, frame.window(lambda: stored))
     if measured:
-        return decoded._replace(values=_finite(frame.measured(stored)), shown=shown)
-    return decoded._replace(values=_finite(shown()), unwindowed=partial(frame.measured, stored))
+        return decoded._replace(values=finite(frame.measured(stored)), shown=shown)
+    return decoded._replace(values=finite(shown()), unwindowed=partial(frame.measured, stored))
 
 
 def _images(contents: Iterable[bytes]) -> tuple[list["Dataset"], int]:
@@ -107,7 +114,7 @@ def _volume(
             check_bytes([len(order), *frame.shape], frame.itemsize)
             shape = (len(order), *frame.shape)
             values = values.astype(frame.dtype) if values.size else np.zeros(shape, frame.dtype)
-        values[place] = _finite(frame)
+        values[place] = finite(frame)
     spacing = None if affine is None else tuple(np.linalg.norm(affine[:3, :3], axis=0).tolist())
     return decoded._replace(values=values, affine=affine, spacing=spacing)
 
@@ -128,9 +135,3 @@ def _frames(datasets: list["Dataset"], grey: bool, window: Mapping | None) -> It
                 yield frame.shown(stored, window) if window else frame.measured(stored)
             else:
                 yield colour(stored, dataset)
-
-
-def _finite(values: Array) -> Array:
-    if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
-        raise BadInput("Some pixels are NaN or infinite.", "bad_value")
-    return values

@@ -5,8 +5,10 @@ functions raise ValueError or struct.error unless the frame is whole.
 """
 
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
+START_OF_SCAN = 0xDA
 _END = b"\xff\xd9"
 _JPEG_FRAMES = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA, 0xCB, 0xF7}  # the last is JPEG-LS
 _JPEG_LOSSLESS = {0xC3, 0xCB, 0xF7}
@@ -25,12 +27,9 @@ def jpeg(frame: bytes) -> Header:
     """JPEG and JPEG-LS."""
     if _END not in frame.rstrip(b"\0\xff")[-4:]:
         raise ValueError
-    place, ycbcr = 2, None
-    while True:
-        lead, marker, length = struct.unpack_from(">BBH", frame, place)
-        body = frame[place + 4 : place + 2 + length]
-        if lead != 0xFF:
-            raise ValueError
+    ycbcr = None
+    for marker, start, end in segments(frame):
+        body = frame[start + 4 : end]
         if marker in _JPEG_FRAMES:
             precision, rows, columns, samples = struct.unpack_from(">BHHB", body)
             ycbcr = False if body[6::3].upper() == b"RGB" else ycbcr
@@ -40,7 +39,20 @@ def jpeg(frame: bytes) -> Header:
             ycbcr = body[11] != 0
         elif marker == 0xE0 and body.startswith(b"JFIF") and ycbcr is None:
             ycbcr = True
-        place += 1 if marker == 0xFF else 2 + length
+    raise ValueError
+
+
+def segments(frame: bytes, place: int = 2) -> Iterator[tuple[int, int, int]]:
+    """Each JPEG segment's marker, start and end, from `place` up to the next scan's header."""
+    marker = None
+    while marker != START_OF_SCAN:
+        lead, marker, length = struct.unpack_from(">BBH", frame, place)
+        if lead != 0xFF:
+            raise ValueError
+        if marker == 0xFF:  # padding
+            place += 1
+        else:
+            yield marker, place, (place := place + 2 + length)
 
 
 def jpeg_2000(frame: bytes) -> Header:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from triagate.arrays import Array
 from triagate.errors import BadInput
@@ -17,7 +18,7 @@ Mapping = Callable[[Array], Array]
 GREY = ("MONOCHROME1", "MONOCHROME2")
 _COLOUR = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 _PHYSICAL = ("CT", "PT")  # their units mean the same, however they are shown
-_ROWS_AT_ONCE = 64  # so that the indices stay in the cache
+_ROWS_AT_ONCE = 16  # so that the indices stay in the cache
 _SHORT = np.iinfo(np.int16)
 
 
@@ -57,14 +58,21 @@ class Grey:
         if whole and self._table is None:
             low, high = self._rescale(np.array([stored.min(), stored.max()]))
             if _SHORT.min <= min(low, self._intercept) <= max(high, self._intercept) <= _SHORT.max:
-                return np.asarray(stored.astype(np.int16) + np.int16(self._intercept))
+                return np.asarray(
+                    np.add(stored, int(self._intercept), dtype=np.int16, casting="unsafe")
+                )
         return _mapped(stored, self._rescale)
 
     def shown(self, stored: Array, window: Mapping) -> Array:
-        """As float32 in 0..1."""
-        if self._inverted:
-            return _mapped(stored, lambda values: 1 - window(self._rescale(values)))
-        return _mapped(stored, lambda values: window(self._rescale(values)))
+        """As uint16, which is what a reader gets too, or as float32 in 0..1 if it is deeper."""
+
+        def mapping(values: Array) -> Array:
+            shown = window(self._rescale(values))
+            return 1 - shown if self._inverted else shown
+
+        if not _is_short(stored):
+            return _mapped(stored, mapping)
+        return _mapped(stored, lambda values: _sixteen_bits(mapping(values)), np.uint16)
 
     def window(self, stored: Callable[[], Array]) -> Mapping:
         """The first that the file gives, or else all that its bits can hold."""
@@ -100,17 +108,34 @@ class Grey:
         return np.sort(self._rescale(np.array([lowest, lowest + 2**bits - 1])))
 
 
-def _mapped(stored: Array, mapping: Mapping) -> Array:
-    """As float32. Worked out once for each value, and not for each pixel, where that is less."""
-    result = np.empty(stored.shape, np.float32)
-    if stored.dtype.kind != "f" and stored.itemsize <= 2:
-        values = np.arange(int(stored.min()), int(stored.max()) + 1)
-        table = np.empty(2**16, np.float32)
-        table[values] = mapping(values)  # negative values count from the end, here and below
-        mapping = table.take
-        stored = stored.view(np.uint16) if stored.dtype == np.int16 else stored
-    for row in range(0, len(stored), _ROWS_AT_ONCE):
-        result[row : row + _ROWS_AT_ONCE] = mapping(stored[row : row + _ROWS_AT_ONCE])
+def _is_short(stored: Array) -> bool:
+    return stored.dtype.kind != "f" and stored.itemsize <= 2
+
+
+def _sixteen_bits(shown: Array) -> Array:
+    return np.asarray(np.rint(finite(shown) * 65535))
+
+
+def finite(values: Array) -> Array:
+    if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
+        raise BadInput("Some pixels are NaN or infinite.", "bad_value")
+    return values
+
+
+def _mapped(stored: Array, mapping: Mapping, dtype: DTypeLike = np.float32) -> Array:
+    """Worked out once for each value, and not for each pixel, where that is less."""
+    result = np.empty(stored.shape, dtype)
+    strips = [slice(row, row + _ROWS_AT_ONCE) for row in range(0, len(stored), _ROWS_AT_ONCE)]
+    if not _is_short(stored):
+        for strip in strips:
+            result[strip] = mapping(stored[strip])
+        return result
+    values = np.arange(int(stored.min()), int(stored.max()) + 1)
+    table = np.empty(2**16, dtype)
+    table[values] = mapping(values)  # negative values count from the end, here and below
+    stored = stored.view(np.uint16) if stored.dtype == np.int16 else stored
+    for strip in strips:
+        table.take(stored[strip], out=result[strip], mode="wrap")  # the default mode would buffer
     return result
 
 

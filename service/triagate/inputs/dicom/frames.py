@@ -28,7 +28,10 @@ def stored_frames(dataset: "Dataset") -> Iterator[Array]:
     from pydicom.pixels.utils import iter_pixels
 
     syntax, count = dataset.file_meta.TransferSyntaxUID, frame_count(dataset)
-    if syntax in uid.UncompressedTransferSyntaxes:
+    frames: Iterator[Array]
+    if syntax in uid.UncompressedTransferSyntaxes and _is_plain_grey(dataset, count):
+        frames = _plain_grey(dataset, count)
+    elif syntax in uid.UncompressedTransferSyntaxes:
         frames = iter_pixels(dataset)
     elif codec := _CODECS.get(syntax.removeprefix("1.2.840.10008.1.2.")):
         encoded = encaps.generate_frames(dataset.PixelData, number_of_frames=count)
@@ -44,6 +47,26 @@ def stored_frames(dataset: "Dataset") -> Iterator[Array]:
         yield frame.astype(frame.dtype.newbyteorder("="), copy=False)
     if next(frames, None) is not None:
         raise BadInput("The DICOM file has more frames than its tags say.")
+
+
+def _is_plain_grey(dataset: "Dataset", count: int) -> bool:
+    """Nearly every CT, MR and radiograph, on which pydicom spends as long as all other steps."""
+    return bool(
+        dataset.file_meta.TransferSyntaxUID.is_little_endian
+        and (dataset.BitsAllocated, dataset.SamplesPerPixel) == (16, 1)
+        and 0 < dataset.BitsStored <= 16
+        and dataset.PixelRepresentation in (0, 1)
+        and 0 < len(dataset.get("PixelData") or b"") == 2 * count * dataset.Rows * dataset.Columns
+    )
+
+
+def _plain_grey(dataset: "Dataset", count: int) -> Iterator[Array]:
+    signed, bits = dataset.PixelRepresentation, dataset.BitsStored
+    lowest = -(2 ** (bits - 1)) if signed else 0
+    values = np.frombuffer(dataset.PixelData, "<i2" if signed else "<u2")
+    for frame in values.reshape(count, dataset.Rows, dataset.Columns):
+        clean = bits == 16 or lowest <= int(frame.min()) <= int(frame.max()) < lowest + 2**bits
+        yield frame if clean else _typed(frame, dataset, exact=True)
 
 
 def _jpeg(frame: bytes, dataset: "Dataset") -> Array:
