@@ -13,7 +13,7 @@ RUN python -m venv /opt/triagate
 # EXTRAS=torch serves bundles that were built from a PyTorch model.
 FROM source AS install-cpu
 ARG EXTRAS=
-RUN /opt/triagate/bin/pip install --no-cache-dir ".[${EXTRAS}]"
+RUN /opt/triagate/bin/pip install --no-cache-dir ".${EXTRAS:+[$EXTRAS]}"
 
 # CUDA and cuDNN come as wheels, so the host needs only the driver.
 FROM source AS install-gpu

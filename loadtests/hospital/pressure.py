@@ -17,7 +17,7 @@ _SOAK_RATE = 300
 
 
 async def corrupt(bench):
-    requests, good, bad = 500 if bench.short else 20_000, inputs(0.2), corrupt_files()
+    requests, good, bad = 500 if bench.short else 20_000, inputs(0.2, 199), corrupt_files()
     numbers, replies, decisions = itertools.count(), Counter(), {}
 
     async def send(client):

@@ -49,7 +49,7 @@ class Sites(ExitStack):
 
     def __init__(self, folder):
         super().__init__()
-        self._folder, self._s3 = folder, None
+        self._folder, self.s3 = folder, None
 
     @contextmanager
     def on_sqlite(self, bundle, *options):
@@ -59,9 +59,9 @@ class Sites(ExitStack):
 
     @contextmanager
     def on_redis(self, bundle, *options, replicas=2):
-        self._s3 = self._s3 or self.enter_context(S3(self._folder / "s3"))
-        folder, environment = self._folder / uuid4().hex, self._s3.environment_for_clients
-        blobs = f"{self._s3.url}/{folder.name}"
+        self.s3 = self.s3 or self.enter_context(S3(self._folder / "s3"))
+        folder, environment = self._folder / uuid4().hex, self.s3.environment_for_clients
+        blobs = f"{self.s3.url}/{folder.name}"
         with Redis(folder / "redis") as redis, ExitStack() as stack:
             options = ["--redis-url", redis.url, "--blobs", blobs, *options]
             servers = [
