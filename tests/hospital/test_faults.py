@@ -18,7 +18,7 @@ from triagate.hospital.instances import read_instance
 from triagate.hospital.receiver import open_receiver
 from triagate.serving.service import open_service
 from triagate.serving.settings import Settings
-from triagate.store.base import unavailable
+from triagate.store.health import unavailable
 
 
 @pytest.fixture

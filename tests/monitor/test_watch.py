@@ -13,17 +13,17 @@ def test_a_monitor_that_stops_following_the_log_pauses_until_it_goes_on(
 ):
     async def run():
         store = await open_store(tmp_path, None)
-        watching = watch.Watch(store, {"bars": sampled}, 100_000, 0.25)
-        await watching.start()
+        watching = watch.Watch(store, 100_000, 0.25)
+        await watching.follow({"bars": sampled})
         await store.commit(Change([], events=['{"type": "key.created", "at": 0}']))
         with monkeypatch.context() as patch:
             patch.setattr(watch, "TRUST_SECONDS", 0)
             await watching.refresh()
         await watching.refresh()
-        assert watching.orders("bars") == (True, 1)
+        assert watching.orders(sampled.version) == (True, 1)
         await watching.summariser.step()
         await watching.refresh()
-        assert watching.orders("bars") == (False, 0.2)
+        assert watching.orders(sampled.version) == (False, 0.2)
         await store.close()
 
     asyncio.run(run())

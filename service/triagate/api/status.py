@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from triagate.api.common import Anyone, Monitor, Running, reply
 from triagate.errors import Unavailable
 from triagate.monitor.series import Series
-from triagate.store.base import unavailable
+from triagate.store.health import unavailable
 
 router = APIRouter()
 
@@ -61,7 +61,7 @@ async def metrics(_: Monitor, service: Running) -> Response:
     for outbox in service.outboxes:
         counts[service.metrics.owed.labels(outbox.agenda.name)] = outbox.agenda.size
     try:
-        if not getattr(service.ledger.store, "healthy", True):
+        if not service.ledger.store.healthy:
             raise unavailable()
         for gauge, count in counts.items():
             gauge.set(await count())

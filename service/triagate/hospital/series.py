@@ -91,7 +91,7 @@ class Assembly:
             change, fits = Change([]), True
             if not (known and old and old.blob):
                 if new is None:  # not before the store has answered, or an outage leaves copies
-                    blob = await blobs.put(instance.content)
+                    blob = await blobs.put(instance.content, key)
                     new = Slice(instance.digest, instance.syntax, blob, len(instance.content))
                 size = series.size + new.size - (old.size if old else 0)
                 if fits := size <= self._service.settings.max_upload_mib * 2**20:

@@ -66,7 +66,8 @@ class Sources:
             return await commit(Change([]))
         geometry = self._service.intake.choose(model).manifest.spec.task == "segmentation"
         earlier = await self.kept.find(case_id)  # of a try that failed
-        blob = await self._blobs.put(await asyncio.to_thread(_extract, headers, geometry))
+        content = await asyncio.to_thread(_extract, headers, geometry)
+        blob = await self._blobs.put(content, self.kept.key(case_id))
         version = earlier.version if earlier else 0
         try:
             committed = await commit(self.kept.plan(case_id, version, Kept(blob, replaces), None))

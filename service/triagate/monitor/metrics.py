@@ -45,6 +45,7 @@ class Metrics:
         self.owed = gauge("pending_deliveries", "Results not yet taken", "destination")
         self.instances = counter("dicom_instances", "Received DICOM instances", "outcome")
         self.lag = gauge("monitor_lag_seconds", "Age of the oldest event not yet monitored")
+        self.unserved = gauge("models_not_loaded", "Promoted models that do not load here")
         self.workers = gauge("workers_ready", "Worker processes that are up")
 
     def forget_models(self) -> None:

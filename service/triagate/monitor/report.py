@@ -73,7 +73,7 @@ class Report(Struct, kw_only=True):
 
 
 async def report(bundle: Bundle, ladder: Ladder, watch: Watch, ledger: Ledger) -> Report:
-    _, summary = await watch.summary(bundle.name)
+    _, summary = await watch.summary(bundle.version)
     spec, drift = bundle.manifest.spec, summary.drift
     policy, task, pause = spec.policy, task_for(spec), summary.pause
     paused = None if watch.trusted else Paused("monitor_stalled")
@@ -90,7 +90,7 @@ async def report(bundle: Bundle, ladder: Ladder, watch: Watch, ledger: Ledger) -
         version=bundle.version,
         cases=drift.cases,
         paused=paused,
-        audit_rate=watch.orders(bundle.name).audit_rate,
+        audit_rate=watch.orders(bundle.version).audit_rate,
         usual_audit_rate=policy.audit_rate,
         max_error=summary.limit,
         coverage_target=policy.coverage,

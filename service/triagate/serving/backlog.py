@@ -13,7 +13,7 @@ from triagate.review import Ledger
 from triagate.serving.intake import Intake, check_repeat, digest_of
 from triagate.serving.pool import WORKER_LOST
 from triagate.store import Change, Item
-from triagate.store.base import unavailable
+from triagate.store.health import unavailable
 
 MAX_PENDING = 100_000  # and as many again that are urgent
 _REST_SECONDS = 60  # for a case that may be what gets workers killed
@@ -25,7 +25,7 @@ class Backlog:
         self._agenda, self._store, self._blobs = ledger.submissions, ledger.store, ledger.blobs
 
     def admit(self) -> None:
-        if not getattr(self._store, "healthy", True):
+        if not self._store.healthy:
             raise unavailable()
 
     async def submit(
@@ -70,7 +70,7 @@ class Backlog:
         urgency = submission.priority.urgency
         if await self._agenda.size() >= MAX_PENDING * (1 if urgency == "routine" else 2):
             raise Overloaded("Too many asynchronous cases are waiting. Try again later.")
-        blob = await self._blobs.put(content)
+        blob = await self._blobs.put(content, self._agenda.key(submission.id))
         # Due since earlier, and so taken first.
         due = time.time() - ALLOWED_WAIT["routine"] + ALLOWED_WAIT[urgency]
         held = self._agenda.plan(submission.id, version, replace(submission, blob=blob), due)
@@ -98,7 +98,7 @@ class Backlog:
                 await self._intake.decide(
                     item.id,
                     submission.caller,
-                    self._intake.choose(submission.model),
+                    submission.model,
                     await self._blobs.get(blob),
                     submission.digest,
                     submission.priority,

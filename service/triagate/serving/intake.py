@@ -10,15 +10,17 @@ from msgspec.structs import replace
 
 from triagate.bundle import Bundle
 from triagate.cases import ROUTINE, Case, Priority
-from triagate.errors import BadRequest, NotFound, Overloaded
+from triagate.errors import BadRequest, Overloaded
 from triagate.monitor import Metrics
 from triagate.monitor.events import PAUSED
 from triagate.monitor.watch import Watch
 from triagate.review import Ledger
 from triagate.serving.line import Leaving
+from triagate.serving.lineup import Lineup, not_loaded
 from triagate.serving.messages import Job
 from triagate.serving.pool import Pool
-from triagate.store.base import unavailable
+from triagate.serving.shadow import Shadows
+from triagate.store.health import unavailable
 
 _HASH_INLINE = 2**20
 # Callers that retry at once would otherwise spend on refusals the time that the model needs.
@@ -29,30 +31,21 @@ _random = secrets.SystemRandom()
 class Intake:
     def __init__(
         self,
-        bundles: Mapping[str, Bundle],
+        lineup: Lineup,
         pool: Pool,
+        shadows: Shadows,
         ledger: Ledger,
         metrics: Metrics,
         watch: Watch,
         sites: Mapping[str, str],
     ) -> None:
-        self._bundles, self._pool, self._ledger, self._metrics = bundles, pool, ledger, metrics
-        self._watch, self._sites = watch, sites
-
-    def choose(self, model: str | None) -> Bundle:
-        if model is not None and model in self._bundles:
-            return self._bundles[model]
-        if model is None and len(self._bundles) == 1:
-            return next(iter(self._bundles.values()))
-        names = ", ".join(self._bundles)
-        if model is None:
-            raise BadRequest(f"Add ?model= with one of: {names}.", "model_required")
-        raise NotFound(f"No such model. This service has: {names}.", "unknown_model")
+        self._lineup, self._pool, self._shadows, self._ledger = lineup, pool, shadows, ledger
+        self._metrics, self._watch, self._sites = metrics, watch, sites
+        self.choose = lineup.choose
 
     async def admit(self, bundle: Bundle, priority: Priority) -> None:
         """Refuse, before its body is read, a case that could not be answered in time or stored."""
-        if not getattr(self._ledger.store, "healthy", True):
-            raise unavailable()
+        self._check(bundle.name)
         try:
             self._pool.line.admit(priority.urgency, self._pool.size)
         except Overloaded:
@@ -70,22 +63,22 @@ class Intake:
         spare: int = 0,
     ) -> Case:
         """Returns only once the case is on disk, and in the queue if a person must see it."""
-        ledger = self._ledger
+        ledger, model = self._ledger, bundle.name
         case_id, digest = ledger.case_id(caller, idempotency_key), await digest_of(content)
         if idempotency_key:
             if earlier := await ledger.find(case_id):
-                check_repeat(earlier.digest, earlier.result.model.name, digest, bundle.name)
+                check_repeat(earlier.digest, earlier.result.model.name, digest, model)
                 return earlier
             if (pending := await ledger.submissions.find(case_id)) and pending.value.blob:
-                check_repeat(pending.value.digest, pending.value.model, digest, bundle.name)
+                check_repeat(pending.value.digest, pending.value.model, digest, model)
         self._pool.line.admit(priority.urgency, self._pool.size, spare)  # it may have filled since
-        return await self.decide(case_id, caller, bundle, content, digest, priority, None, leaving)
+        return await self.decide(case_id, caller, model, content, digest, priority, None, leaving)
 
     async def decide(
         self,
         case_id: str,
         caller: str,
-        bundle: Bundle,
+        model: str,
         content: bytes,
         digest: str,
         priority: Priority,
@@ -93,17 +86,18 @@ class Intake:
         leaving: Leaving | None = None,
     ) -> Case:
         """`submitted_at` marks an asynchronous case, whose caller is still to be told."""
-        if not getattr(self._ledger.store, "healthy", True):
-            raise unavailable()
-        # While paused the rate is 1, so every input is kept.
-        paused, audit_rate = self._watch.orders(bundle.name)
-        audit = _random.random() < audit_rate
-        done = await self._pool.submit(Job(bundle.name, content, audit), priority.urgency, leaving)
-        if not paused and self._watch.orders(bundle.name).paused:
-            # The pause came while it waited for a worker, which may not have kept the input.
-            return await self.decide(
-                case_id, caller, bundle, content, digest, priority, submitted_at, leaving
-            )
+        while True:
+            self._check(model)
+            version = self.choose(model).version
+            # While paused the rate is 1, so every input is kept.
+            paused, audit_rate = self._watch.orders(version)
+            audit = _random.random() < audit_rate
+            done = await self._pool.submit(Job(model, content, audit), priority.urgency, leaving)
+            # Once more if, while it waited, its version was replaced, or a pause began or ended.
+            decided_by = done.result.model.version
+            current = decided_by == self.choose(model).version
+            if current and paused == self._watch.orders(decided_by).paused:
+                break
         result = done.result
         if paused:
             result = replace(result, decision="review", reasons=[PAUSED, *result.reasons])
@@ -120,10 +114,18 @@ class Intake:
         )
         if stored := await self._ledger.add(case, done.files, submitted_at):
             self._metrics.case(case.result)
+            if model in self._shadows.candidates:
+                self._shadows.offer(case_id, content, done)
             return stored
         earlier = await self._ledger.get(case_id)
-        check_repeat(earlier.digest, earlier.result.model.name, digest, bundle.name)
+        check_repeat(earlier.digest, earlier.result.model.name, digest, model)
         return earlier
+
+    def _check(self, model: str) -> None:
+        if not self._ledger.store.healthy:
+            raise unavailable()
+        if model in self._lineup.unserved:
+            raise not_loaded()
 
 
 async def digest_of(content: bytes) -> str:

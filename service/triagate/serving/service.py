@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from triagate.audit import Trail
 from triagate.auth import Keys
 from triagate.bundle import Bundle, Ladder, open_bundle
-from triagate.cases import ModelId
 from triagate.delivery.outbox import Destination, Outbox
 from triagate.errors import SetupError, Unavailable
 from triagate.monitor import Metrics
@@ -16,21 +15,25 @@ from triagate.monitor.report import Report, report
 from triagate.monitor.watch import Watch
 from triagate.review import Ledger, Queue
 from triagate.review.ledger import open_ledger
+from triagate.review.upkeep import keep_house
 from triagate.serving.backlog import Backlog
-from triagate.serving.crew import Crew
 from triagate.serving.intake import Intake
+from triagate.serving.lifecycle import Lifecycle
+from triagate.serving.lineup import Lineup, not_loaded
 from triagate.serving.pool import Pool
 from triagate.serving.settings import Settings
-from triagate.serving.site import Site, read_site
+from triagate.serving.shadow import Shadows
+from triagate.serving.site import Site, check_routes, read_site
 from triagate.store.background import running
-from triagate.store.base import unavailable
+from triagate.store.health import unavailable
 
 
 @dataclass
 class Service:
     settings: Settings
     site: Site
-    bundles: dict[str, Bundle]
+    lineup: Lineup
+    lifecycle: Lifecycle
     pool: Pool
     ledger: Ledger
     intake: Intake
@@ -42,6 +45,10 @@ class Service:
     trail: Trail
     outboxes: list[Outbox] = field(default_factory=list)
     _drained_by: float | None = None
+
+    @property
+    def bundles(self) -> dict[str, Bundle]:
+        return self.lineup.bundles
 
     @property
     def draining(self) -> bool:
@@ -56,11 +63,13 @@ class Service:
         """Raises Unavailable unless a case could be decided and stored."""
         if self.draining:
             raise Unavailable("This replica is stopping.", "draining")
-        if not getattr(self.ledger.store, "healthy", True):
+        if not self.ledger.store.healthy:
             raise unavailable()
         await self.queue.depth()
         if not self.pool.alive:
             raise Unavailable("No worker is running.", "no_worker")
+        if self.lineup.unserved:
+            raise not_loaded()
         loads = self.pool.models
         models = {
             name: {
@@ -92,7 +101,14 @@ class Service:
             lines.append(f"{name} {bundle.version} {where}: {standing}")
             if loaded.passed_over:
                 lines.append(f"  {loaded.passed_over}")
-        return lines
+            if (given := self.lineup.given.get(name, bundle.version)) != bundle.version:
+                lines.append(
+                    f"  The command line's {given} served before, and was replaced. "
+                    f"POST /models/{name}/promote brings it back."
+                )
+        if fault := self.lineup.replicas.own.fault:
+            lines.append(f"NOT READY, because the promoted models do not load: {fault}")
+        return lines or ["No model is served yet. Name a bundle, or POST one to /models."]
 
     def not_certified_because(self, model: str) -> str | None:
         rule = self.bundles[model].manifest.spec.policy.rule
@@ -119,26 +135,33 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
     for bundle in map(open_bundle, settings.bundles):
         if bundles.setdefault(bundle.name, bundle) is not bundle:
             raise SetupError(f"Two bundles are named {bundle.name}. Serve one of them.")
-    site = read_site(settings.site, bundles)
+    site = read_site(settings.site)
 
     async with AsyncExitStack() as stack:
-        ledger = await stack.enter_async_context(open_ledger(settings.state, settings.redis_url))
+        opening = open_ledger(settings.state, settings.redis_url, settings.blobs)
+        ledger = await stack.enter_async_context(opening)
         pool = Pool(settings.max_waiting, settings.max_wait_seconds)
         stack.push_async_callback(pool.close)
-        pool.employ(await Crew(bundles.values(), settings.device, settings.workers).start())
+        watch = Watch(ledger.store, settings.false_alarm_cases, settings.drift_audit_rate)
+        lineup = Lineup(bundles, settings, ledger, pool, watch)
+        stack.push_async_callback(lineup.close)
+        await lineup.start()
+        if not lineup.unserved:
+            check_routes(site, lineup.bundles)
 
         metrics = Metrics()
         metrics.backlog.set_function(lambda: round(pool.line.mean_cases, 2))
         metrics.wait.set_function(lambda: pool.wait_seconds)
         metrics.workers.set_function(lambda: pool.alive)
-        watch = Watch(ledger.store, bundles, settings.false_alarm_cases, settings.drift_audit_rate)
-        await watch.start()
         metrics.lag.set_function(lambda: watch.lag)
-        intake = Intake(bundles, pool, ledger, metrics, watch, site.of_callers())
+        metrics.unserved.set_function(lambda: len(lineup.unserved))
+        shadows = Shadows(lineup, pool, ledger.store, settings)
+        intake = Intake(lineup, pool, shadows, ledger, metrics, watch, site.of_callers())
         service = Service(
             settings,
             site,
-            bundles,
+            lineup,
+            Lifecycle(lineup, ledger.store, settings, site),
             pool,
             ledger,
             intake,
@@ -149,14 +172,18 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
             watch,
             Trail(ledger),
         )
-        for name, bundle in bundles.items():
-            await ledger.register(ModelId(name, bundle.version), bundle.manifest.spec)
         for target in site.webhooks:
             from triagate.delivery.webhooks import Webhook
 
             webhook = Webhook(target, ledger)
             stack.push_async_callback(webhook.close)
             await stack.enter_async_context(service.delivering(webhook))
-        # One more than there are workers, so that the next input is read while they work.
-        async with running(service.backlog.run(pool.size + 1), watch.run(), service.trail.run()):
+        async with running(
+            service.backlog.run(pool.size + 1),  # the next input is read while they work
+            lineup.run(),
+            shadows.run(),
+            watch.run(),
+            service.trail.run(),
+            keep_house(ledger, settings.keep_images_days, settings.keep_cases_days),
+        ):
             yield service

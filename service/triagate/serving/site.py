@@ -124,17 +124,17 @@ class Site(Section):
         return {caller: site for site, callers in self.sites.items() for caller in callers}
 
 
-def read_site(path: Path | None, bundles: Mapping[str, Bundle]) -> Site:
-    if path is None:
-        return Site()
-    site = read_toml(Path(path), Site)
+def read_site(path: Path | None) -> Site:
+    return Site() if path is None else read_toml(Path(path), Site)
+
+
+def check_routes(site: Site, bundles: Mapping[str, Bundle]) -> None:
     takers = [name for name, each in bundles.items() if each.manifest.spec.input.kind != "table"]
     for route in site.dicom.routes:
         if route.model not in takers:
             raise SetupError(
-                f"{path}: dicom.routes names {route.model!r}. The served models that take images "
-                f"are: {', '.join(takers) or 'none'}."
+                f"The site file's dicom.routes names {route.model!r}. The served models that take "
+                f"images are: {', '.join(takers) or 'none'}."
             )
     if site.dicom.port and not site.dicom.routes and (len(bundles) > 1 or not takers):
-        raise SetupError(f"{path}: say which model gets which images, under [[dicom.routes]].")
-    return site
+        raise SetupError("In the site file, say which model gets which images: [[dicom.routes]].")
