@@ -54,7 +54,7 @@ def replicas(bundle, tmp_path_factory):
     with Redis(folder / "redis") as redis:
         options = "--redis-url", redis.url, "--blobs", folder / "blobs", "--workers", 1
         first = Triagate([bundle.path], folder / "first", *options, "--max-upload-mib", 1)
-        second = Triagate([], folder / "second", *options)
+        second = Triagate([bundle.path], folder / "second", *options)
         second.environment["PYTHONPATH"] = f"{folder}:{second.environment.get('PYTHONPATH', '')}"
         second.cannot_load = lambda each: folder / each.version
         with first, second:
