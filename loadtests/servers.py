@@ -14,6 +14,7 @@ import psutil
 import redis
 
 ADMIN_KEY = "loopback-only-admin-key"
+REDIS_PROGRAMS = ["redis7-server", "redis-server", "valkey-server"]
 ROOT = Path(__file__).parent.parent
 
 

@@ -1,7 +1,12 @@
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import pytest
 from hypothesis import settings
 
-from loadtests.servers import S3, Redis, Triagate, redis_program
+from loadtests.servers import REDIS_PROGRAMS, S3, Redis, Triagate, redis_program
 from tests.support import need, write_project
 from triagate.library import build
 
@@ -20,6 +25,31 @@ def redis(tmp_path):
     need(redis_program())
     with Redis(tmp_path / "redis") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def shared_redis():
+    """Starts each program once, and empties it for each test."""
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        start = cache(lambda name: stack.enter_context(Redis(Path(folder, name), program=name)))
+
+        def emptied(program):
+            need(program)
+            start(program).client.flushall()
+            return start(program)
+
+        yield emptied
+
+
+@pytest.fixture(params=["sqlite", *REDIS_PROGRAMS])
+def any_redis_url(request, shared_redis):
+    """Each store in turn. None is SQLite."""
+    return None if request.param == "sqlite" else shared_redis(request.param).url
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
 
 
 @pytest.fixture(scope="session")

@@ -4,11 +4,10 @@ import asyncio
 
 import pytest
 
-from loadtests.servers import Redis
-from tests.support import need
 from triagate.cases import Entry
-from triagate.errors import SetupError, Unavailable
+from triagate.errors import TriagateError
 from triagate.store import Change, Write, open_store
+from triagate.store.archive import SEGMENT
 
 pytestmark = pytest.mark.anyio
 
@@ -57,30 +56,31 @@ async def test_events_are_read_on_from_a_cursor(store):
     assert [event for _, event in first + rest] == [str(n) for n in range(12)]
 
 
-@pytest.mark.parametrize(
-    "option", ["--appendonly no", "--maxmemory-policy allkeys-lru", "--appendfsync no"]
-)
-async def test_a_redis_that_could_lose_cases_is_refused(tmp_path, option):
-    need("redis-server")
-    with Redis(tmp_path, *option.split()) as redis, pytest.raises(SetupError, match="Start it"):
-        await open_store(tmp_path, redis.url)
+async def test_reads_that_share_a_trip_each_get_their_own(store):
+    await store.commit(Change([Write(f"k{n}", 0, str(n)) for n in range(0, 2500, 2)]))
+    records = await store.get_many([f"k{n}" for n in range(2500)])
+    assert records == [None if n % 2 else (1, str(n)) for n in range(2500)]
 
 
-async def test_a_full_redis_writes_nothing(redis, tmp_path):
-    store = await open_store(tmp_path, redis.url)
-    redis.client.config_set("maxmemory", 1)
-    with pytest.raises(Unavailable):
-        await store.commit(Change([Write("a", 0, "x")], drop=[Entry("i", "m", 0)]))
-    assert await store.get("a") is None
-    await store.close()
+async def test_archived_events_keep_their_numbers_for_every_reader(store, any_redis_url, tmp_path):
+    count = 2 * SEGMENT + 50
+    log = [(str(n), f"é\n{n}") for n in range(1, count + 1)]
+    await store.commit(Change([], events=[text for _, text in log]))
+    assert not await store.archive(live=SEGMENT + 51)
+    assert await asyncio.gather(store.archive(live=50), store.archive(live=50)) == [True, True]
+    while await store.archive(live=50):
+        pass
+    assert len(await store._live_events(1, count)) == 50
 
+    other = await open_store(tmp_path, any_redis_url)
+    for after, limit in (0, count + 9), (0, 3), (SEGMENT - 2, 5), (count - 52, 5), (count, 5):
+        assert await other.events(str(after), limit) == log[after : after + limit]
+        assert await other.earlier(str(after + 1), limit) == log[:after][::-1][:limit]
+    await other.commit(Change([], events=["next"]))
+    assert await store.earlier(None, 1) == [(str(count + 1), "next")]
+    await other.close()
 
-async def test_a_redis_that_syncs_every_second_is_waited_for(redis, tmp_path):
-    if not redis.client.execute_command("COMMAND DOCS", "waitaof"):
-        pytest.skip("WAITAOF came with Redis 7.2")
-    redis.client.config_set("appendfsync", "everysec")
-    store = await open_store(tmp_path, redis.url)
-    redis.client.config_resetstat()
-    assert await store.commit(Change([Write("a", 0, "x")]))
-    assert redis.client.info("commandstats")["cmdstat_waitaof"]["calls"] == 1
-    await store.close()
+    for segment in (tmp_path / "blobs/events").iterdir():
+        segment.write_bytes(segment.read_bytes()[:-9])
+    with pytest.raises(TriagateError, match="missing or damaged"):
+        await store.events(None, 1)

@@ -29,6 +29,7 @@ from triagate.review.random_sample import random_sample
 from triagate.runtime.device import Device, core_count
 from triagate.spec import Spec
 from triagate.stats.split import Split, split_by_patient
+from triagate.store.folder import make_private
 from triagate.tasks import task_for
 
 _SPREAD_SECONDS = 2.0  # by when every replica uses the new audit rate
@@ -42,20 +43,23 @@ def recalibrate(
     since: float | None,
     device: Device,
     progress: Progress,
+    blobs: str | None = None,
 ) -> Bundle:
     """Nothing changes in the service: the new bundle counts only once someone serves it."""
     old = open_bundle(bundle)
     if out.exists():
         raise SetupError(f"{out} exists. Choose another --out.")
-    if not state.is_dir():
+    if not redis_url and not state.is_dir():
         raise SetupError(f"{state} does not exist. Give the service's --state.")
 
     async def gather(folder: Path) -> tuple[list[Case], list[Sample]]:
-        async with open_ledger(state, redis_url) as ledger:
+        async with open_ledger(state, redis_url, blobs, create=False) as ledger:
             cases = await _choose(ledger, old, since, progress)
+            await ledger.note_reading("cases.recalibrated", old.name, [case.id for case in cases])
             return cases, [await _sample(ledger, case, old.manifest.spec, folder) for case in cases]
 
     try:
+        make_private(state)
         out.parent.mkdir(parents=True, exist_ok=True)
         with (
             tempfile.TemporaryDirectory(dir=state) as copies,  # they are patient data
@@ -116,10 +120,14 @@ def _check_replay(
     old: Bundle, cases: Sequence[Case], data: Labelled, device: Device, progress: Progress
 ) -> None:
     """What is certified must be what is served, and a reader's copy may have been windowed."""
-    gate = Gate(old, device, core_count())
-    batches = data.stream(np.arange(len(cases)), progress, "Replaying")
-    now = [each.result.distance for batch in batches for each in gate.decide(batch.cases)]
-    then = [case.result.distance for case in cases]
+    now: list[float | None] = []
+    then: list[float | None] = []
+    for ladder in {case.result.ladder for case in cases}:  # each has a guard of its own
+        rows = np.flatnonzero([case.result.ladder == ladder for case in cases])
+        gate = Gate(old, device, core_count(), ladder)
+        batches = data.stream(rows, progress, "Replaying")
+        now += [each.result.distance for batch in batches for each in gate.decide(batch.cases)]
+        then += [cases[row].result.distance for row in rows]
     alike = np.isclose(np.array(now, float), np.array(then, float), rtol=0.02, equal_nan=True)
     if (differing := int((~alike).sum())) > len(cases) / 100:
         raise SetupError(

@@ -119,6 +119,7 @@ class Case(Struct, frozen=True, kw_only=True):
     site: str | None = None  # its caller's, in the site file
     priority: Priority = ROUTINE
     files: dict[str, str | None] = {}  # each kept file's blob; None if it is stored with the case
+    images_removed_at: float | None = None  # by retention
     lease: Lease | None = None
     claimants: list[str] = []
     drafts: dict[str, Opinion] = {}  # verdicts that came too late, by reviewer

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from triagate.cli.options import RedisOption, StateOption
+from triagate.cli.options import BlobsOption, RedisOption, StateOption
 from triagate.serving.settings import Settings
 
 
@@ -13,6 +13,7 @@ def export(
     limit: Annotated[int | None, typer.Option(min=1, help="Only this many, from the top.")] = None,
     state: StateOption = Settings.state,
     redis_url: RedisOption = None,
+    blobs: BlobsOption = None,
 ) -> None:
     """Write reviewed cases as training data, ranked by epistemic uncertainty."""
     import asyncio
@@ -22,11 +23,9 @@ def export(
     from triagate.review.ledger import open_ledger
 
     async def run() -> int:
-        async with open_ledger(state, redis_url) as ledger:
+        async with open_ledger(state, redis_url, blobs, create=False) as ledger:
             return await export(ledger, model, out, limit)
 
-    if not state.is_dir():
-        raise SetupError(f"{state} does not exist. Give the service's --state.")
     try:
         count = asyncio.run(run())
     except OSError as error:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from triagate.cli.options import DeviceOption, RedisOption, StateOption
+from triagate.cli.options import BlobsOption, DeviceOption, RedisOption, StateOption
 from triagate.serving.settings import Settings
 
 
@@ -20,6 +20,7 @@ def recalibrate(
     ] = None,
     state: StateOption = Settings.state,
     redis_url: RedisOption = None,
+    blobs: BlobsOption = None,
     device: DeviceOption = "auto",
 ) -> None:
     """Certify a served model again, on the live cases that drew the audit flag."""
@@ -28,7 +29,7 @@ def recalibrate(
     from triagate.cli.progress import TerminalProgress
 
     progress, start = TerminalProgress(quiet_output=False), since.timestamp() if since else None
-    new = recalibrate(bundle, out, state, redis_url, start, device, progress)
+    new = recalibrate(bundle, out, state, redis_url, start, device, progress, blobs)
     progress.say(
         f"Wrote {out}, version {new.version}. Serve it in place of {bundle} to use it.\n\n"
         f"{describe_certificate(new.manifest)}"

@@ -10,12 +10,14 @@ from msgspec import Struct, json
 
 from triagate.cases import Event
 from triagate.errors import TriagateError, Unavailable
+from triagate.review.debts import NEWS, debt_id, still_configured
 from triagate.store import Agenda, Change, Follower, Item, Store
-from triagate.store.background import log_unexpected, running
+from triagate.store.background import log_unexpected, running, surviving
 
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 4
+_KNOWN_SECONDS = 3600
 _SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 300.0
 
 
@@ -42,7 +44,7 @@ def _is_news(event: Event) -> bool:
         return "submitted_at" in event  # any other caller had the result in its reply
     if event["type"] == "case.amended":
         return bool(event["final"])
-    return event["type"] in ("case.disputed", "case.reviewed", "case.failed")
+    return event["type"] in NEWS
 
 
 class Outbox:
@@ -52,16 +54,32 @@ class Outbox:
         self.follower = Follower(store, destination.name, self._collect)
 
     async def run(self) -> None:
-        async with running(self.follower.run()):
+        async with running(self.follower.run(), self._stay_known()):
             await self.agenda.work(self._deliver, _AT_ONCE)
 
+    async def _stay_known(self) -> None:
+        """Retention spares what is owed to the destinations that it knows of."""
+        while True:
+            with surviving(self.agenda.name):
+                await self._store.commit(still_configured(self.agenda.name))
+                await asyncio.sleep(_KNOWN_SECONDS)
+            await asyncio.sleep(_SHORTEST_WAIT)
+
     async def _collect(self, events: list[str]) -> Change:
-        owed = [
-            Delivery(secrets.token_hex(16), event["type"], event["case_id"], event["at"])
+        owed = {
+            debt_id(event["case_id"], event["type"]): Delivery(
+                secrets.token_hex(16), event["type"], event["case_id"], event["at"]
+            )
             for event in map(json.decode, events)
             if _is_news(event)
-        ]
-        return Change.of(*(self.agenda.plan(each.id, 0, each, each.at) for each in owed))
+        }
+        # A case that fails again takes the place of its earlier failure, if that is still owed.
+        earlier = await self._store.get_many([self.agenda.key(item_id) for item_id in owed])
+        plans = (
+            self.agenda.plan(item_id, record.version if record else 0, delivery, delivery.at)
+            for (item_id, delivery), record in zip(owed.items(), earlier, strict=True)
+        )
+        return Change.of(*plans)
 
     async def _deliver(self, item: Item[Delivery]) -> None:
         delivery = item.value

@@ -59,7 +59,8 @@ class Webhook:
             if item is None or item.value.failure is None:
                 return None  # it has been sent again since, and has its own news
             return "case.failed", item.value.answer() | {"caller": item.value.caller}
-        case = await self._ledger.get(delivery.case_id)
+        if (case := await self._ledger.find(delivery.case_id)) is None:
+            return None  # removed while this webhook was out of the site file
         data = case.answer() | {"caller": case.caller}
         if delivery.type == "case.opened":
             return "case.decided", data

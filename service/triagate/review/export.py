@@ -15,6 +15,7 @@ from triagate.errors import SetupError
 from triagate.inputs import kept
 from triagate.review.ledger import Ledger
 from triagate.spec import Spec
+from triagate.store.folder import make_private
 
 _PAGE = 1000
 _SUFFIXES = {"image/png": ".png", "application/gzip": ".nii.gz"}
@@ -27,7 +28,9 @@ async def export(ledger: Ledger, model: str, out: Path, limit: int | None) -> in
         raise SetupError(f"No case of {model} has both a label and its input.")
     if out.exists() and any(out.iterdir()):
         raise SetupError(f"{out} is not empty. Choose another --out.")
-    out.mkdir(mode=0o700, parents=True, exist_ok=True)
+    await ledger.note_reading("cases.exported", model, [case_id for _, case_id in ranked])
+    make_private(out)
+    out.chmod(0o700)
     (out / MARK).write_text(json.dumps({"format": 1, "model": model}) + "\n", encoding="utf-8")
     rows = []
     for rank, (_, case_id) in enumerate(ranked, start=1):
@@ -49,8 +52,8 @@ async def _labelled(ledger: Ledger, model: str) -> list[tuple[float, str]]:
         cursor = page[-1][0]
         for event in (json.loads(text) for _, text in page):
             if event["type"] in ("case.reviewed", "case.truth") and event["model"]["name"] == model:
-                case = await ledger.get(event["case_id"])
-                if _label(case) and INPUT in case.files:
+                case = await ledger.find(event["case_id"])
+                if case and _label(case) and INPUT in case.files:
                     # One pass has no epistemic part, and the total is then the best there is.
                     parts = case.result.uncertainty
                     scores[case.id] = parts.total if parts.epistemic is None else parts.epistemic

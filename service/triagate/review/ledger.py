@@ -3,8 +3,9 @@
 import hmac
 import json
 import secrets
+import time
 from base64 import b64decode, b64encode
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -12,14 +13,27 @@ from msgspec.structs import replace
 
 from triagate import cases
 from triagate.cases import Case, ModelId, Step, Submission
+from triagate.cases.notes import entry, local_user
+from triagate.cases.records import DEPTH, INPUT
 from triagate.errors import NotFound, SetupError
 from triagate.spec import Spec
 from triagate.store import Agenda, Change, Store, Write, open_store
+from triagate.store.health import unavailable
 from triagate.store.identity import Identity, identify
+from triagate.store.sweep import GRACE_SECONDS
 
 FORMAT = 1
 # A file this small is stored with its case: a blob would cost two more disk syncs.
 _SMALL_FILE = 2**13
+_IDS_AN_EVENT = 1000
+
+
+def case_key(case_id: str) -> str:
+    return f"case:{case_id}"
+
+
+def file_key(case_id: str, name: str) -> str:
+    return f"file:{case_id}:{name}"
 
 
 class Ledger:
@@ -48,16 +62,18 @@ class Ledger:
         return await self._save(case, [event], files, None, 0)
 
     async def file(self, case: Case, name: str) -> bytes:
+        if name in (INPUT, DEPTH) and case.images_removed_at:
+            raise _removed()
         if name not in case.files:
             raise NotFound("This case has no such file.", "unknown_file")
         if blob := case.files[name]:
             return await self.blobs.get(blob)
-        record = await self.store.get(f"file:{case.id}:{name}")
-        assert record, "it was stored in one change with its case"
+        if (record := await self.store.get(file_key(case.id, name))) is None:
+            raise _removed()
         return b64decode(record.value)
 
     async def find(self, case_id: str) -> Case | None:
-        record = await self.store.get(f"case:{case_id}")
+        record = await self.store.get(case_key(case_id))
         return cases.decode(record.value) if record else None
 
     async def get(self, case_id: str) -> Case:
@@ -72,7 +88,7 @@ class Ledger:
         files: Mapping[str, bytes] | None = None,
     ) -> Case:
         """Apply `transition` to the latest state of a case, again if another writer came first."""
-        while record := await self.store.get(f"case:{case_id}"):
+        while record := await self.store.get(case_key(case_id)):
             case = cases.decode(record.value)
             if (step := transition(case)) is None:
                 return case
@@ -92,6 +108,15 @@ class Ledger:
             self._specs[model] = Spec.model_validate(json.loads(record.value)["spec"])
         return self._specs[model]
 
+    async def note_command(self, action: str, **facts: object) -> None:
+        """Put what a command is about to read in the audit trail."""
+        await self.store.commit(Change([], events=[entry(local_user(), action, **facts)]))
+
+    async def note_reading(self, action: str, model: str, case_ids: Sequence[str]) -> None:
+        for start in range(0, len(case_ids), _IDS_AN_EVENT):
+            part = case_ids[start : start + _IDS_AN_EVENT]
+            await self.note_command(action, model=model, case_ids=part)
+
     async def _save(
         self,
         case: Case,
@@ -102,17 +127,19 @@ class Ledger:
     ) -> Case | None:
         # A drawn mask is named after its content, so one that the case has is not stored again.
         files = {name: content for name, content in files.items() if name not in case.files}
-        writes, blobs = [], {}
+        writes, blobs, began = [], {}, time.time()
         for name, content in files.items():
             if len(content) > _SMALL_FILE:
                 # Before the case, so that no stored case is ever without its files.
-                blobs[name] = await self.blobs.put(content, f"case:{case.id}")
+                blobs[name] = await self.blobs.put(content, case_key(case.id))
             else:
-                writes.append(Write(f"file:{case.id}:{name}", 0, b64encode(content).decode()))
+                writes.append(Write(file_key(case.id, name), 0, b64encode(content).decode()))
+        if blobs and time.time() - began > GRACE_SECONDS / 2:
+            raise unavailable("blob store")  # the sweep may take them before they are named
         if files:
             case = replace(case, files=case.files | {name: blobs.get(name) for name in files})
         change = Change(
-            writes=[*writes, Write(f"case:{case.id}", version, cases.encode(case).decode())],
+            writes=[*writes, Write(case_key(case.id), version, cases.encode(case).decode())],
             drop=cases.entries(before) if before else (),
             put=cases.entries(case),
             events=[cases.encode(event).decode() for event in events],
@@ -137,6 +164,10 @@ async def open_ledger(
         yield Ledger(store, await identify(store, create))
     finally:
         await store.close()
+
+
+def _removed() -> NotFound:
+    return NotFound("This file is past its retention period, and is gone.", "input_removed", 410)
 
 
 def no_such_case() -> NotFound:

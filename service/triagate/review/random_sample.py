@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from itertools import takewhile
 
 from msgspec import Struct, json
 
@@ -32,6 +33,7 @@ async def random_sample(ledger: Ledger, version: str, since: float) -> RandomSam
     """Cases that drew the audit flag, accepted or not, thinned to the lowest rate among them.
 
     It ends before the first one that waits, since those that settle early are the easy ones.
+    For the same reason it begins after the last one that retention has touched.
     """
     flagged, cursor, decode = [], None, json.Decoder(_Opening).decode
     while page := await ledger.store.events(cursor, _PAGE):
@@ -43,13 +45,16 @@ async def random_sample(ledger: Ledger, version: str, since: float) -> RandomSam
         ]
     rate = min((event.audit_rate for event in flagged), default=0.0)
     drawn = [event for event in flagged if _luck(event.case_id) * event.audit_rate < rate]
-    settled = []
+    found: list[Case] = []
     for event in drawn:
-        if not (case := await ledger.get(event.case_id)).settled:
-            break
-        settled.append(case)
+        case = await ledger.find(event.case_id)
+        if case and not case.images_removed_at:
+            found.append(case)
+        else:
+            found.clear()
+    settled = list(takewhile(lambda case: case.settled, found))
     usable = list(filter(counts_as_label, settled))
-    return RandomSample(usable, rate, len(settled) - len(usable), len(drawn) - len(settled))
+    return RandomSample(usable, rate, len(settled) - len(usable), len(found) - len(settled))
 
 
 def _luck(case_id: str) -> float:

@@ -14,6 +14,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -88,11 +89,13 @@ class Blobs(ABC):
             raise NotFound("The file is not in this service's blob store.", "input_missing")
         return content
 
-    async def delete(self, name: str) -> bool:
-        """False while a backup runs, which leaves the blob to a later sweep."""
+    async def delete(self, *names: str) -> bool:
+        """False while a backup runs, which leaves the blobs to a later sweep."""
         if await self.frozen():
             return False
-        await self._call(lambda: self._remove(_checked(name)), _HUNG_SECONDS)
+        for start in range(0, len(names), THREADS // 4):  # the other threads are for requests
+            part = [partial(self._remove, _checked(name)) for name in names[start:][: THREADS // 4]]
+            await asyncio.gather(*(self._call(remove, _HUNG_SECONDS) for remove in part))
         return True
 
     async def names(self, folder: str = "") -> AsyncIterator[list[str]]:

@@ -15,6 +15,8 @@ _PAGE = 2000
 
 # What to write for some events. They come as JSON, so that a fold decodes only what it needs.
 Fold = Callable[[list[str]], Awaitable[Change]]
+# The start of a page of events that may be taken in now. The rest wait.
+Ripe = Callable[[list[tuple[str, str]]], Awaitable[list[tuple[str, str]]]]
 
 
 class Checkpoint(Struct, frozen=True):
@@ -24,11 +26,17 @@ class Checkpoint(Struct, frozen=True):
     held_until: float = 0.0
 
 
+async def position(store: Store, name: str) -> int:
+    """The number of the last event that the follower of this name has taken in."""
+    record = await store.get(f"follower:{name}")
+    return int(json.decode(record.value, type=Checkpoint).cursor or 0) if record else 0
+
+
 class Follower:
     """A fold's writes are committed with the checkpoint, so each event takes effect once."""
 
-    def __init__(self, store: Store, name: str, fold: Fold) -> None:
-        self._store, self._fold = store, fold
+    def __init__(self, store: Store, name: str, fold: Fold, ripe: Ripe | None = None) -> None:
+        self._store, self._fold, self._ripe = store, fold, ripe
         self._key = f"follower:{name}"
         self._identity = secrets.token_hex(8)
 
@@ -46,16 +54,22 @@ class Follower:
     async def run(self) -> None:
         while True:
             with surviving(self._key):
-                while await self.step() == _PAGE:
-                    pass
+                await self.catch_up()
             await asyncio.sleep(POLL_SECONDS)
+
+    async def catch_up(self) -> None:
+        while await self.step() == _PAGE:
+            pass
 
     async def step(self) -> int:
         """The number of events taken in: none while another replica holds the lease."""
         version, last = await self._read()
         if last.holder != self._identity and time.time() < last.held_until:
             return 0
-        if not (page := await self._store.events(last.cursor, _PAGE)):
+        page = await self._store.events(last.cursor, _PAGE)
+        if page and self._ripe:
+            page = await self._ripe(page)
+        if not page:
             return 0
         change = await self._fold([event for _, event in page])
         until = time.time() + HOLD_SECONDS

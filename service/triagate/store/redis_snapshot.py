@@ -6,6 +6,7 @@ and laying the journal over the scan brings every key to the moment at which the
 
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
+from itertools import compress
 from typing import Any
 
 from msgspec import msgpack
@@ -17,7 +18,7 @@ from triagate.store.base import Change, Patch
 from triagate.store.redis_scripts import JOURNAL
 
 _PAGE = 1000
-_JOURNAL_PAGE = 20  # an even number: each group of changes is followed by which of them applied
+_JOURNAL_PAGE = 100  # an even number: each group of changes is followed by which of them applied
 _JOURNAL_SECONDS = 120  # so that a backup that dies does not fill Redis
 
 
@@ -40,16 +41,25 @@ async def snapshot(client: Redis) -> AsyncGenerator[Patch]:
         for first in range(1, length, _JOURNAL_PAGE):
             page: Any = await client.lrange(JOURNAL, first, min(first + _JOURNAL_PAGE, length) - 1)
             await keep_journal()
-            for group, applied in zip(page[::2], page[1::2], strict=True):
-                changes = msgpack.decode(group, type=list[Change])
-                for change, done in zip(changes, msgpack.decode(applied), strict=True):
-                    if done:
-                        records = [(key, value) for key, _, value in change.writes]
-                        yield Patch(records, change.drop, change.put)
+            yield _merged(page)
         await keep_journal()
         yield Patch(last_event=int(newest[0][0][2:]) if newest else 0)
     finally:
         await client.unlink(JOURNAL)
+
+
+def _merged(journal: list[bytes]) -> Patch:
+    """The last word on each record and entry."""
+    records: dict[str, str | None] = {}
+    entries: dict[tuple[str, str], Entry | None] = {}
+    for group, applied in zip(journal[::2], journal[1::2], strict=True):
+        changes = msgpack.decode(group, type=list[Change])
+        for change in compress(changes, msgpack.decode(applied)):
+            records |= {key: value for key, _, value in change.writes}
+            entries |= {(entry.name, entry.member): None for entry in change.drop}
+            entries |= {(entry.name, entry.member): entry for entry in change.put}
+    dropped = [Entry(*place, 0) for place, entry in entries.items() if entry is None]
+    return Patch(list(records.items()), dropped, list(filter(None, entries.values())))
 
 
 async def _scan(client: Redis) -> AsyncIterator[Patch]:
