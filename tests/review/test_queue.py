@@ -191,7 +191,7 @@ def test_a_state_folder_that_lacks_the_waiting_inputs_is_refused(bundle, redis, 
     with Triagate([bundle.path], tmp_path / "state", "--redis-url", redis.url) as server:
         send(server, strange_case().repeat(20, axis=0).repeat(20, axis=1))
     for _ in range(2):
-        with pytest.raises(RuntimeError, match="Give that folder as --state"):
+        with pytest.raises(RuntimeError, match="the same --state"):
             Triagate([bundle.path], tmp_path / "other", "--redis-url", redis.url).start()
 
 

@@ -12,13 +12,14 @@ class Stratum(Struct, frozen=True):
     predicted: list[str]
     site: str | None
     blind: bool  # False once a first read was not
+    drawn: bool = False  # it drew the audit flag, accepted or not
 
 
 def stratum(case: Case) -> Stratum:
     accepted = case.result.decision == "accept"
     chance = case.audit_rate if accepted else 1.0
     predicted, blind = named(case.result.prediction), not case.reads or case.reads[0].blind
-    return Stratum(case.created_at, accepted, chance, predicted, case.site, blind)
+    return Stratum(case.created_at, accepted, chance, predicted, case.site, blind, case.audit)
 
 
 def named(answer: Answer | None) -> list[str]:
