@@ -39,7 +39,7 @@ class Verifier:
     def take(self, text: bytes) -> None:
         try:
             line = _decode(text)
-            if line.after and not self._open:
+            if line.after and not self._open and not line.event:
                 self._begin(line)
             elif line.head and self._open and not line.event:
                 self._end(Head.parse(line.head))
