@@ -37,7 +37,7 @@ def replay(
         content = read_file(original) if original else None
         async with open_ledger(state, redis_url, blobs, create=False) as ledger:
             case = await ledger.get(case_id)
-            version, shelf = case.result.model.version, Shelf(ledger.blobs, state, [])
+            version, shelf = case.result.model.version, Shelf(ledger.blobs, state)
             opened = open_bundle(bundle) if bundle else await shelf.get(version)
             replayed = await replay(ledger, case, opened, content, device)
             matches = not replayed.differences
