@@ -6,6 +6,7 @@ Needs wrk, setsid and redis-server on PATH. The first run downloads ResNet-18 an
 import argparse
 import json
 import shutil
+import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -54,6 +55,7 @@ def run(contest, workload, bundles, options):
 
 def main():
     options = parse()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     workloads = catalogue(options.data.resolve(), options.cache.resolve())
     bundles, outcomes = {}, {}
     for name in options.workloads or CONTESTS:

@@ -3,7 +3,6 @@
 import json
 import multiprocessing
 import os
-import signal
 import socket
 import sys
 
@@ -36,8 +35,6 @@ def serve(port):
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # which ends the workers too
     port = int(sys.argv[sys.argv.index("--port") + 1])
     for _ in range(SETTINGS["workers"]):
-        multiprocessing.Process(target=serve, args=[port], daemon=True).start()
-    signal.pause()
+        multiprocessing.Process(target=serve, args=[port]).start()

@@ -2,7 +2,10 @@
 
 import json
 import sys
+from contextlib import suppress
 from typing import NamedTuple
+
+import psutil
 
 from loadtests.peers.graphs import with_masks
 from loadtests.servers import HttpServer
@@ -45,6 +48,14 @@ class Peer(HttpServer):
         }
         command = [sys.executable, "-m", f"loadtests.peers.on_{kind}", *_OPTIONS[kind]]
         super().__init__(command, folder, environment, key=None)
+
+    def stop(self):
+        """At once: mosec would wait for the requests that wrk left unanswered."""
+        family = self.children()
+        self.kill()
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
 
     def answers(self):
         return self.http.post("/predict", content=self.example).status_code == 200

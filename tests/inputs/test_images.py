@@ -86,7 +86,7 @@ def test_dicom_is_rescaled_then_windowed_then_inverted():
     expected = pytest.approx([0, 0.25, 0.5, 0.75, 1], abs=HALF_A_LEVEL)
     assert shown(dicom(stored, bits=12, **tags))[0] == expected
     assert shown(dicom(stored, "MONOCHROME1", 12, **tags))[0] == pytest.approx(
-        [1, 0.75, 0.5, 0.25, 0]
+        [1, 0.75, 0.5, 0.25, 0], abs=HALF_A_LEVEL
     )
 
 

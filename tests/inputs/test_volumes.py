@@ -249,3 +249,19 @@ def test_one_part_of_a_concatenation_is_not_a_volume():
     part = edited(real_data("dicom/emri_small.dcm").read_bytes(), ConcatenationUID="2.25.3")
     with pytest.raises(BadInput, match="one part of a concatenation"):
         prepared(part, volume_spec(orientation="file"))
+
+
+def test_nifti_in_several_gzip_streams_or_with_spare_bytes_is_the_same_volume():
+    plain = gzip.decompress(nii(HOUNSFIELD))
+    halves = gzip.compress(plain[:600]) + gzip.compress(plain[600:])
+    for content in (halves, gzip.compress(plain + bytes(100))):
+        assert np.array_equal(inputs.decode(content, SPEC).values, HOUNSFIELD)
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lambda file: zipped([file])], ids=["gzip", "zip"])
+def test_a_changed_voxel_fails_the_checksum(pack):
+    noise = np.random.default_rng(0).integers(256, size=(50, 50, 50), dtype=np.uint8)
+    content = bytearray(pack(gzip.decompress(nii(noise))))  # stored as it is, being noise
+    content[len(content) * 3 // 4] ^= 1
+    with pytest.raises(BadInput, match="damaged"):
+        inputs.decode(bytes(content), SPEC)

@@ -1,8 +1,11 @@
 """The files of a zip, each inflated only when its turn comes."""
 
 import io
+import struct
 import zipfile
 from collections.abc import Iterator
+
+import imagecodecs
 
 from triagate.errors import BadInput, TooLarge
 from triagate.inputs.decoded import MAX_PARTS, check_bytes
@@ -11,6 +14,7 @@ _CLUTTER = {"thumbs.db", "desktop.ini", "dicomdir", "__macosx"}
 # Python inflates the other methods without a bound.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _ENTRY = b"PK\x01\x02"
+_LOCAL_HEADER = struct.Struct("<26xHH")  # the lengths of the name and the extras that follow it
 
 
 def recognises(content: bytes) -> bool:
@@ -37,14 +41,26 @@ def files(content: bytes) -> Iterator[tuple[str, bytes]]:
                         "The zip has a password, or is not compressed with deflate.",
                         "unsupported_encoding",
                     )
-                with archive.open(member) as stream:
-                    file = stream.read(member.file_size + 1)
+                with archive.open(member) as stream:  # which checks where the member lies
+                    deflated = member.compress_type == zipfile.ZIP_DEFLATED and member.file_size
+                    file = _inflated(content, member) if deflated else stream.read(member.file_size)
                 if not file or b"\0" in file[:1024]:  # every image format has one, and text none
                     yield member.filename, file
     except BadInput:
         raise
     except Exception:  # of many types, and their messages quote file names
         raise BadInput("The zip file is damaged or cut short.") from None
+
+
+def _inflated(content: bytes, member: zipfile.ZipInfo) -> bytes:
+    """With libdeflate, which takes under half of zlib's time."""
+    header = member.header_offset
+    start = header + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack_from(content, header))
+    packed = memoryview(content)[start : start + member.compress_size]
+    file = bytes(imagecodecs.deflate_decode(packed, raw=True, out=member.file_size))
+    if len(file) != member.file_size or imagecodecs.deflate_crc32(file) != member.CRC:
+        raise ValueError
+    return file
 
 
 def _wanted(member: zipfile.ZipInfo) -> bool:

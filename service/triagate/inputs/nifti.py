@@ -3,9 +3,12 @@
 import gzip
 import io
 import logging
+import math
 import zlib
+from contextlib import suppress
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
 from triagate.arrays import Array
@@ -31,7 +34,7 @@ def recognises(content: bytes) -> bool:
 
 def decode(content: bytes) -> Decoded:
     try:
-        return _decode(_open(content))
+        return _decode(content)
     except BadInput:
         raise
     except Exception:  # of many types, and their messages quote the header
@@ -92,11 +95,24 @@ def _version(start: bytes) -> int | None:
     return 1 if start[344:348] == b"n+1\0" else 2 if start[4:8] == b"n+2\0" else None
 
 
-def _decode(stream: io.BufferedIOBase) -> Decoded:
+def _voxels(content: bytes, offset: int, shape: list[int], dtype: np.dtype[Any]) -> Array:
+    if content.startswith(_GZIP) and dtype.kind in "iuf" and not offset % dtype.itemsize:
+        check_bytes(shape, dtype.itemsize)
+        whole = np.empty(offset + math.prod(shape) * dtype.itemsize, np.uint8)
+        # libdeflate takes under half of zlib's time, but only one stream of a known size.
+        with suppress(imagecodecs.GzipError):
+            if len(imagecodecs.gzip_decode(content, out=whole.data)) == len(whole):
+                return whole[offset:].view(dtype).reshape(shape, order="F")
+        del whole
+    (stream := _open(content)).seek(offset)
+    return read_array(stream, shape, dtype, fortran=True)
+
+
+def _decode(content: bytes) -> Decoded:
     import nibabel
 
     nib: Any = nibabel
-    start = stream.read(_LONGEST_HEADER)
+    start = _open(content).read(_LONGEST_HEADER)
     kind = nib.Nifti1Header if _version(start) == 1 else nib.Nifti2Header
     header = kind(start[: kind.sizeof_hdr])
     shape = (*header.get_data_shape(), 1, 1)
@@ -108,8 +124,7 @@ def _decode(stream: io.BufferedIOBase) -> Decoded:
     slope, intercept = header.get_slope_inter()
     if rescaled := slope is not None and (slope, intercept) != (1, 0):
         check_bytes(shape, 4)
-    stream.seek(offset)
-    values = read_array(stream, [*shape[:3], *channels], header.get_data_dtype(), fortran=True)
+    values = _voxels(content, offset, [*shape[:3], *channels], header.get_data_dtype())
     if rescaled:
         values = values.astype(np.float32, copy=False)
         values *= np.float32(slope)
