@@ -1,6 +1,7 @@
 """Finding the last hidden features: what the last layer with weights reads."""
 
 import math
+from collections.abc import Sequence
 
 from onnx import NodeProto
 
@@ -12,8 +13,8 @@ _CONVOLUTION = ("Conv", "ConvTranspose")
 LAYERS = _LINEAR + _CONVOLUTION
 
 
-def last_layer(graph: Graph, output: str) -> NodeProto | None:
-    varying = graph.downstream(["input"], [output])
+def last_layer(graph: Graph, output: str, inputs: Sequence[str] = ("input",)) -> NodeProto | None:
+    varying = graph.downstream(inputs, [output])
     for node in reversed(graph.nodes([output])):
         weighted = node.op_type in LAYERS
         if weighted and [name in varying for name in sources(node)[:2]] == [True, False]:

@@ -29,16 +29,14 @@ def read_model(path: Path, shape: tuple[int, ...], output_name: str | None) -> S
     """`shape` is that of one case, with its channels first."""
     model = load_model(path)
     _rename(model.graph)
-    constants = {tensor.name: tensor for tensor in model.graph.initializer}
-    inputs = [value for value in model.graph.input if value.name not in constants]
+    graph = Graph.of(model)
+    inputs = [value for value in model.graph.input if value.name not in graph.constants]
     if len(inputs) != 1:
         raise SetupError(f"{path.name} takes {len(inputs)} inputs, and must take one.")
     batch, channels_last = _check_input(inputs[0], shape, path.name)
     for node in model.graph.node:
         if node.op_type == "BatchNormalization":
             _freeze(node)
-    makers = {name: node for node in model.graph.node for name in node.output if name}
-    graph = Graph(makers, constants, list(model.opset_import), max(model.ir_version, 4))
     entry = "entry"
     if channels_last:
         entry = graph.add("Transpose", entry, perm=[0, *range(2, len(shape) + 1), 1])

@@ -1,0 +1,193 @@
+"""Rewriting a float32 graph with 8-bit integer operators, whose ranges are fixed at build time.
+
+The operators are written out, where QDQ pairs would leave it to the optimiser whether they run.
+Each rewritten tensor keeps its float32 name, now made from its integer twin. A chain of integer
+operators reads the twins, so export leaves out the conversions in between.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from triagate.arrays import Array, Floats
+from triagate.methods.onnx.graph import Graph, attribute, sources
+from triagate.methods.onnx.ranges import Levels, channel_means, find_levels, run_each
+from triagate.runtime.replay import Feed
+
+# AVX2 adds two products of 255 and a weight in 16 bits, so larger weights would saturate there.
+_LARGEST_WEIGHT = 64
+_CORRECTING_FEEDS = 24
+_CONTRIB = "com.microsoft"
+_MOVING = ("MaxPool", "Reshape", "Flatten", "Transpose", "Identity", "Expand")
+
+
+class _Twin(NamedTuple):
+    name: str
+    levels: Levels
+
+
+def integer_layers(graph: Graph, outputs: Sequence[str], spared: str | None) -> list[NodeProto]:
+    """Those with fixed float32 weights, but for the one that makes `spared`."""
+
+    def suits(node: NodeProto) -> bool:
+        if node.op_type not in ("Conv", "Gemm", "MatMul") or node.output[0] == spared:
+            return False
+        if not all(name in graph.constants for name in sources(node)[1:]):
+            return False
+        weights = graph.constants[node.input[1]]
+        plain = [attribute(node, name, 1) for name in ("alpha", "beta")] == [1, 1]
+        matrix = plain and len(weights.dims) == 2 and not attribute(node, "transA")
+        return weights.data_type == TensorProto.FLOAT and (node.op_type == "Conv" or matrix)
+
+    return list(filter(suits, graph.nodes(outputs)))
+
+
+def to_integers(
+    graph: Graph, outputs: Sequence[str], layers: list[NodeProto], feeds: Sequence[Feed]
+) -> Graph:
+    """`feeds` are sample launches, all of one shape."""
+    rewriting = _Rewriting(graph, outputs, layers, feeds)
+    for node in graph.nodes(outputs):
+        rewriting.rewrite(node)
+    return rewriting.graph
+
+
+class _Rewriting:
+    def __init__(
+        self, graph: Graph, outputs: Sequence[str], layers: list[NodeProto], feeds: Sequence[Feed]
+    ) -> None:
+        self.graph = graph.copy()
+        if all(opset.domain != _CONTRIB for opset in graph.opsets):
+            self.graph.opsets = [*graph.opsets, helper.make_opsetid(_CONTRIB, 1)]
+        nodes = graph.nodes(outputs)
+        self._readers: dict[str, list[str | NodeProto]] = {name: [name] for name in outputs}
+        for node in nodes:
+            for name in sources(node):
+                self._readers.setdefault(name, []).append(node)
+        self._twins: dict[str, _Twin] = {}
+
+        sums = [node for node in nodes if node.op_type == "Add"]
+        names = [self._before(node.input[0])[0] for node in layers]
+        names += [self._kept_of(node.output[0]) for node in (*layers, *sums)]
+        self._levels = find_levels(graph, list(dict.fromkeys(names)), feeds)
+
+        # These gain each layer's input, so that no part of the graph is run again and again.
+        self._known = [dict(feed) for feed in feeds[:_CORRECTING_FEEDS]]
+        made = [node.output[0] for node in layers]
+        means = [
+            [channel_means(array, _axis(node)) for node, array in zip(layers, arrays, strict=True)]
+            for arrays in run_each(graph, made, self._known)
+        ]
+        self._means = {name: np.mean(each, 0) for name, *each in zip(made, *means, strict=True)}
+
+    def rewrite(self, node: NodeProto) -> None:
+        name, graph = node.output[0], self.graph
+        twins = [self._twins.get(source) for source in node.input]
+        if name in self._means:
+            self._layer(node)
+        elif not twins or twins[0] is None or len(node.output) > 1:
+            return
+        elif node.op_type in _MOVING:
+            moved = graph.add(node.op_type, twins[0].name, *node.input[1:], **_options(node))
+            self._define(name, _Twin(moved, twins[0].levels))
+        elif node.op_type == "Relu" and twins[0].levels.zero == 0:
+            self._define(name, twins[0])
+        elif node.op_type == "Add" and twins[1] and self._kept_of(name) in self._levels:
+            levels = self._levels[self._kept_of(name)]
+            terms = (*_operand(twins[0]), *_operand(twins[1]), *levels.inputs)
+            self._define(name, _Twin(graph.add("QLinearAdd", *terms, domain=_CONTRIB), levels))
+        elif (mask := self._mask(node)) and twins[0].levels.zero == 0:
+            kept, factor = mask
+            product = graph.add("Mul", twins[0].name, graph.add("Cast", kept, to=TensorProto.UINT8))
+            self._define(name, _Twin(product, Levels(twins[0].levels.scale * factor, 0)))
+
+    def _layer(self, node: NodeProto) -> None:
+        name, graph = node.output[0], self.graph
+        source, levels = self._twin(node.input[0]), self._levels.get(self._kept_of(name))
+        if source is None or levels is None:
+            return
+        weights = numpy_helper.to_array(graph.constants[node.input[1]])
+        if node.op_type != "Conv" and not attribute(node, "transB"):
+            weights = weights.T
+        steps = np.abs(weights).reshape(len(weights), -1).max(axis=1) / _LARGEST_WEIGHT
+        steps = np.maximum(steps, 1e-4 * steps.max() or 1)  # or a dead channel's bias overflows
+        step = steps.reshape(-1, *[1] * (weights.ndim - 1))
+        whole, zeros = np.rint(weights / step).astype(np.int8), np.zeros(len(steps), np.int8)
+        bias = self._means[name] - self._mean_without_bias(node, source, whole * step)
+        if node.op_type == "Conv":
+            offsets = np.rint(bias / (steps * source.levels.scale)).clip(-(2**30), 2**30)
+            inputs = (*_operand(source), whole, steps, zeros, *levels.inputs)
+            made = graph.add("QLinearConv", *inputs, offsets.astype(np.int32), **_options(node))
+            self._define(name, _Twin(made, levels))
+        else:
+            scale, zero = source.levels.inputs
+            inputs = (source.name, whole.T, scale, steps, zero, zeros, bias.astype(np.float32))
+            graph.add("MatMulIntegerToFloat", *inputs, name=name, domain=_CONTRIB)
+
+    def _mean_without_bias(self, node: NodeProto, source: _Twin, weights: Floats) -> Floats:
+        """The bias makes up the rest of the float32 mean, which undoes the mean error so far."""
+        graph = self.graph.copy()
+        values = graph.add("DequantizeLinear", *_operand(source))
+        if node.op_type == "Conv":
+            made = graph.add("Conv", values, weights, **_options(node))
+        else:
+            made = graph.add("MatMul", values, weights.T)
+        means, results = [], run_each(graph, [source.name, made], self._known)
+        for known, (levels, output) in zip(self._known, results, strict=True):
+            known[source.name] = levels
+            means.append(channel_means(output, _axis(node)))
+        return np.asarray(np.mean(means, axis=0))
+
+    def _twin(self, name: str) -> _Twin | None:
+        """Made where float32 ends, which is before any masks: there it is once for all passes."""
+        first, *between = self._before(name)
+        if name not in self._twins and first not in self._twins and first in self._levels:
+            levels = self._levels[first]
+            self._twins[first] = _Twin(
+                self.graph.add("QuantizeLinear", first, *levels.inputs), levels
+            )
+            for later in between:
+                self.rewrite(self.graph.makers[later])
+        return self._twins.get(name)
+
+    def _before(self, name: str) -> list[str]:
+        """The chain of reshapes and masks that ends in `name`, from the tensor that it reads."""
+        node = self.graph.makers.get(name)
+        if node and (node.op_type == "Reshape" or self._mask(node)):
+            return [*self._before(node.input[0]), name]
+        return [name]
+
+    def _kept_of(self, name: str) -> str:
+        """The tensor whose range matters: what a lone ReLU or pooling drops may as well clip."""
+        reader, *others = self._readers[name]
+        if others or isinstance(reader, str) or reader.op_type not in ("Relu", "MaxPool"):
+            return name
+        return self._kept_of(reader.output[0])
+
+    def _mask(self, node: NodeProto) -> tuple[str, float] | None:
+        """The flags and the factor, if it is dropout as `splitting` writes it."""
+        makers, constants = self.graph.makers, self.graph.constants
+        scaled = makers.get(node.input[1]) if node.op_type == "Mul" else None
+        cast = makers.get(scaled.input[0]) if scaled and scaled.op_type == "Mul" else None
+        if scaled and cast and cast.op_type == "Cast" and cast.input[0].startswith("noise"):
+            return cast.input[0], numpy_helper.to_array(constants[scaled.input[1]]).item()
+        return None
+
+    def _define(self, name: str, twin: _Twin) -> None:
+        self._twins[name] = twin
+        self.graph.add("DequantizeLinear", *_operand(twin), name=name)
+
+
+def _operand(twin: _Twin) -> tuple[str, Array, Array]:
+    return twin.name, *twin.levels.inputs
+
+
+def _options(node: NodeProto) -> dict[str, Any]:
+    return {item.name: helper.get_attribute_value(item) for item in node.attribute}
+
+
+def _axis(layer: NodeProto) -> int:
+    """Of its output's channels."""
+    return 1 if layer.op_type == "Conv" else -1
