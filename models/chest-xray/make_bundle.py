@@ -18,5 +18,7 @@ rows = holdout.chest_xray(data["train_images"]).build
 with tempfile.TemporaryDirectory() as folder:
     labelled = Path(folder, "labelled.npz")
     np.savez(labelled, images=data["train_images"][rows], labels=data["train_labels"][rows])
-    bundle = build(here / "model.toml", labelled, here / "bundle", force=True, device="cpu")
+    # In float32 alone, so that it answers alike wherever it is cloned.
+    toml, out = here / "model.toml", here / "bundle"
+    bundle = build(toml, labelled, out, precision="float32", force=True, device="cpu")
 print(describe_certificate(bundle.manifest))

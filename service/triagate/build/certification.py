@@ -1,20 +1,23 @@
 """The one look at the certification split, through the frozen pipeline."""
 
 import math
+from contextlib import closing
 
 import numpy as np
 
 from triagate.arrays import Flags, Floats
 from triagate.build.labelled import Labelled
 from triagate.build.progress import Progress
+from triagate.build.spool import Spool
 from triagate.build.tuning import Tuning
-from triagate.bundle import Bound, Certificate, Ladder, Stage
+from triagate.bundle import Bound, Certificate, Certified, Guard, Ladder, Stage
 from triagate.pipeline.ladder import Networks, climb
 from triagate.pipeline.policy import guarded, obstacles, satisfied
+from triagate.runtime.device import processor_kind
 from triagate.stats.certify import Risk, cases_needed, certify
 from triagate.stats.outline import outline
 from triagate.stats.split import Split, patients_needed
-from triagate.tasks import task_for
+from triagate.tasks import Estimate, Task, task_for
 
 REFERENCE_SIZE = 2000
 
@@ -27,10 +30,11 @@ def certify_ladder(
     data: Labelled,
     split: Split,
     progress: Progress,
-) -> tuple[Ladder, dict[str, Floats]]:
-    """The certified ladder, and the reference against which drift is measured."""
-    task, guard, policy = tuning.task, tuning.guard, tuning.task.spec.policy
-    parts, estimates = [], []
+) -> Certified:
+    precision = stages[0].precision
+    task, guard, policy = tuning.task, tuning.guards[precision], tuning.task.spec.policy
+    parts, certifies = [], policy.rule == "certified"
+    estimates = Spool()  # with many classes they are large
     for batch in data.stream(split.certification, progress, "Certifying"):
         tensors = batch.tensors
         inference = climb(networks, task, stages, tensors)
@@ -40,20 +44,20 @@ def certify_ladder(
         scores = guarded(estimate.score, obstacles(task, estimate, batch.cases, familiar))
         signs = np.column_stack([estimate.total, estimate.aleatoric, estimate.epistemic, distances])
         parts.append((scores, task.measure(estimate, *batch), inference.passes, signs))
-        # Maps are large, and no rule reads them.
-        estimates.append(estimate._replace(answer=scores) if task.spatial else estimate)
+        if not certifies:  # the other rules need more than a score, but never a map
+            for part in estimate._replace(answer=scores) if task.spatial else estimate:
+                estimates.append(part)
     scores, measures, passes, signs = map(np.concatenate, zip(*parts, strict=True))
 
-    risks, certifies = task.risks(measures), policy.rule == "certified"
-    threshold = certify(scores, risks, tuning.thresholds, policy.confidence) if certifies else None
+    risks, thresholds = task.risks(measures), tuning.plan.thresholds
+    threshold = certify(scores, risks, thresholds, policy.confidence) if certifies else None
     calibration = task.calibration.model_copy(update={"cutoffs": task.conform(measures)})
-    served = task_for(task.spec, calibration)
-    accepted = np.isfinite(scores) & np.concatenate(
-        [
-            satisfied(served, estimate, data.batch(rows).cases, threshold)
-            for estimate, rows in zip(estimates, data.batches(split.certification), strict=True)
-        ]
-    )
+    with closing(estimates):
+        if certifies:
+            accepted = scores <= (-np.inf if threshold is None else threshold)
+        else:
+            served = task_for(task.spec, calibration)
+            accepted = np.isfinite(scores) & _satisfied(served, estimates, data, split)
     failed = certifies and threshold is None
     certificate = Certificate(
         threshold=threshold,
@@ -68,12 +72,25 @@ def certify_ladder(
         if failed
         else None,
     )
-    portable = stages[0].precision == "float32"
-    device = None if portable else networks["float32"].device
-    ladder = Ladder(device=device, stages=stages, calibration=calibration, certificate=certificate)
+    ladder = Ladder(
+        device=None if precision == "float32" else processor_kind(networks[precision].device),
+        stages=stages,
+        calibration=calibration,
+        certificate=certificate,
+        guard=Guard(cutoff=guard.cutoff, cost=guard.cost),
+    )
     # The split is in the order of its hashes, so its first cases are a random sample.
     samples = (np.sort(values[np.isfinite(values)][:REFERENCE_SIZE]) for values in signs.T)
-    return ladder, dict(zip(("total", "aleatoric", "epistemic", "distance"), samples, strict=True))
+    reference = dict(zip(("total", "aleatoric", "epistemic", "distance"), samples, strict=True))
+    return Certified(ladder, guard.familiar, reference)
+
+
+def _satisfied(task: Task, estimates: Spool, data: Labelled, split: Split) -> Flags:
+    flags, width = [], len(Estimate._fields)
+    for turn, rows in enumerate(data.batches(split.certification)):
+        estimate = Estimate(*(estimates[turn * width + n] for n in range(width)))
+        flags.append(satisfied(task, estimate, data.batch(rows).cases, None))
+    return np.concatenate(flags)
 
 
 def _bound(risk: Risk, accepted: Flags) -> Bound:

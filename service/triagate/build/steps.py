@@ -5,24 +5,18 @@ import uuid
 from contextlib import closing
 from pathlib import Path
 
-from triagate.build.certification import certify_ladder
+from triagate.build.filling import fill_bundle
 from triagate.build.labelled import Labelled
-from triagate.build.probe_files import probe_files
 from triagate.build.progress import Progress
 from triagate.build.trained_on import recorded, unseen
-from triagate.build.tuning import tune
 from triagate.build.wording import describe_split
-from triagate.bundle import Bundle, Guard, Manifest, Precision, Seen, open_bundle, seal
+from triagate.bundle import Bundle, Precision, Seen, open_bundle
 from triagate.bundle.folder import own_files
 from triagate.datasets import open_samples
 from triagate.datasets.export_mark import refuse_export
 from triagate.errors import SetupError
 from triagate.methods import compile_network
-from triagate.methods.laplace import add_posteriors
-from triagate.pipeline import probes
-from triagate.runtime.device import Device, core_count
-from triagate.runtime.loading import NetworkPlan, load_network
-from triagate.runtime.network import Network
+from triagate.runtime.device import Device
 from triagate.spec import Spec, read_spec
 from triagate.stats.split import Split, split_by_patient
 from triagate.tasks import task_for
@@ -37,15 +31,16 @@ def build(
     *,
     split: str | None = None,
     exact: bool = False,
-    half: bool | None = None,
+    precision: Precision | None = None,
     force: bool = False,
     device: Device = "auto",
     progress: Progress | None = None,
 ) -> Bundle:
     """Compile, tune and certify a model. The bundle appears at `out` whole, or not at all.
 
-    `exact` runs every pass on every case. `half` also tries stages in half precision, which is
-    the default on a GPU. `force` replaces a bundle that is already at `out`.
+    `exact` runs every pass on every case, in float32. Otherwise INT8 is tried on a CPU and float16
+    on a GPU, and kept if clearly faster. A `precision` that is given is kept at any speed, if it
+    holds quality. `force` replaces a bundle that is already at `out`.
     """
     model_toml, out = Path(model_toml), Path(out)
     if (own := own_files(out)) and not force:
@@ -67,7 +62,9 @@ def build(
             labelled.read(samples, task_for(spec), progress)
             parts = _split(labelled, spec, model_toml.parent, progress)
             seen = _seen(labelled, spec, model_toml.parent)
-            fill_bundle(draft, spec, plan, labelled, parts, seen, exact, half, device, progress)
+            fill_bundle(
+                draft, spec, plan, labelled, parts, seen, exact, precision, device, progress
+            )
         if own:
             shutil.rmtree(out)
         draft.replace(out)
@@ -98,40 +95,3 @@ def _split(data: Labelled, spec: Spec, source: Path, progress: Progress) -> Spli
 def _seen(data: Labelled, spec: Spec, source: Path) -> Seen:
     trained = recorded(source / file for file in spec.model.files)
     return Seen.of(spec.input.kind, set(data.digests) - trained, trained)
-
-
-def fill_bundle(
-    folder: Path,
-    spec: Spec,
-    plan: NetworkPlan,
-    data: Labelled,
-    split: Split,
-    seen: Seen,
-    exact: bool,
-    half: bool | None,
-    device: Device,
-    progress: Progress,
-) -> None:
-    def load(precision: Precision) -> Network:
-        return load_network(plan, spec, folder, device, core_count(), precision)
-
-    task = task_for(spec)
-    if spec.uncertainty.method == "laplace":
-        batches = data.stream(split.tuning, progress, "Fitting Laplace")
-        members = load("float32").members[: len(plan.members)]
-        plan = add_posteriors(plan, members, task, ((b.tensors, b.truth) for b in batches), folder)
-    networks: dict[Precision, Network] = {"float32": load("float32")}
-    if not exact and (networks["float32"].device == "cuda" if half is None else half):
-        networks["float16"] = load("float16")
-
-    tuning = tune(networks, task, data, split, exact, progress)
-    (portable, reference), *faster = (
-        certify_ladder(networks, stages, tuning, data, split, progress) for stages in tuning.ladders
-    )
-    # Which ladder serves depends on the device, and one without a certificate would be no gain.
-    ladders = [portable, *(each for each, _ in faster if each.certificate.threshold is not None)]
-    for precision in (ladder.stages[0].precision for ladder in ladders):
-        probes.record(folder, probe_files(spec.input), spec.input, networks[precision], precision)
-    guard = Guard(cutoff=tuning.guard.cutoff, cost=tuning.guard.cost)
-    manifest = Manifest(spec=spec, network=plan, guard=guard, ladders=ladders)
-    seal(folder, manifest, tuning.guard.familiar, reference, seen)

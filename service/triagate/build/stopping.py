@@ -1,6 +1,7 @@
-"""Choosing the ladder: the cheapest stages that keep the full run's answers on tuning cases."""
+"""Choosing a ladder: the cheapest stages that keep the full run's answers on tuning cases."""
 
 import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +11,17 @@ from triagate.bundle import Precision, Stage
 
 # Two passes are the fewest that can disagree.
 _RUNGS = (2, 3, 4, 6, 10, 25, 60)
-# The share of tuning cases whose answer or decision stopping may change.
-_HARM_ALLOWED = 0.002
+_MOST_EARLY_STAGES = 3
 # Fewer tuning cases than this cannot show that stopping is harmless.
 MIN_CASES = 200
 # A few passes can misjudge a score by this factor, so only cases that far inside may stop.
 _MARGIN = 2
-# What a further launch, and a pass, cost in float32 passes.
-_STAGE_COST = 0.5
-_PASS_COST = {"float32": 1.0, "float16": 0.4}
+# Fewer passes than this, unless they are all, would hide from a reader how unsure the model is.
+_ENOUGH_PASSES = 6
+# Shares of the tuning cases. A changed answer was mostly a toss-up, and costs far less than one
+# error. The rest of the allowance (0.3 points of accuracy, 1 of acceptance) is for new cases.
+_ANSWERS_CHANGED = 0.002
+_ACCEPTANCE_MOVED = 0.004
 
 
 @dataclass(frozen=True)
@@ -28,46 +31,81 @@ class Rung:
     passes: int
     precision: Precision
     scores: Floats  # infinite where a case may not stop
+    agreed: Flags
     differs: Flags  # from the answer of the full run
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Per case, in any one unit."""
+
+    passes: Mapping[tuple[Precision, int], float]  # of the trunk and that many passes
+    stage: float  # of a further launch and estimate
+
+    @classmethod
+    def counted(cls, stops: Sequence[int]) -> "Costs":
+        """In float32 passes, so that the portable ladder owes nothing to a clock."""
+        return cls({("float32", passes): passes for passes in stops}, 0.5)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    stages: list[Stage]
+    shares: list[float]  # of the tuning cases that reach each stage
+
+    def cost(self, costs: Costs) -> float:
+        total, paid = 0.0, dict.fromkeys((stage.precision for stage in self.stages), 0.0)
+        for stage, share in zip(self.stages, self.shares, strict=True):
+            so_far = costs.passes[stage.precision, stage.passes]
+            total += share * (so_far - paid[stage.precision] + costs.stage)
+            paid[stage.precision] = so_far
+        return total
 
 
 def candidate_passes(total: int) -> list[int]:
     return [passes for passes in _RUNGS if passes < total] + [total]
 
 
-def choose_ladder(rungs: list[Rung], total: int, scores: Floats, threshold: float) -> list[Stage]:
-    """`scores` are the full run's, and `threshold` the one that will likely be certified.
+def ladders(rungs: Sequence[Rung], full: Rung, threshold: float, by_score: bool) -> list[Fitted]:
+    """Every choice of rungs, the first being none. `threshold` will likely be certified.
 
-    Only cases that look acceptable stop early, so a reader gets the benefit of every pass.
+    Unless the rule decides `by_score`, only cases that look plainly acceptable stop early.
     """
-    ladders = [
-        _fit(chosen, total, scores, threshold)
-        for count in range(3)
+    return [
+        _fit(chosen, full, threshold, by_score)
+        for count in range(_MOST_EARLY_STAGES + 1)
         for chosen in itertools.combinations(rungs, count)
     ]
-    return min(ladders, key=lambda fitted: fitted[0])[1]
 
 
-def _fit(
-    rungs: tuple[Rung, ...], total: int, full_scores: Floats, threshold: float
-) -> tuple[float, list[Stage]]:
-    """The mean cost, and the stages, when each rung stops all the cases that it safely can."""
-    allowed = int(_HARM_ALLOWED * len(full_scores)) // max(len(rungs), 1)
-    going = np.ones(len(full_scores), dtype=bool)
+def _fit(rungs: tuple[Rung, ...], full: Rung, threshold: float, by_score: bool) -> Fitted:
+    """Each rung stops all the cases that it safely can."""
+    cases, accepted = len(full.scores), full.scores <= threshold
+    going = np.ones(cases, dtype=bool)
     stages, shares = [], [1.0]
-    for rung in rungs:
-        harmed = np.sort(rung.scores[going & (rung.differs | ~(full_scores <= threshold))])
-        first_excess = harmed[allowed] if len(harmed) > allowed else np.inf
-        safe = going & (rung.scores < first_excess) & (rung.scores <= threshold / _MARGIN)
-        if safe.any():
-            stop = float(rung.scores[safe].max())
-            stages.append(Stage(passes=rung.passes, stop=stop, precision=rung.precision))
-            going = going & ~safe
-            shares.append(going.mean())
-    stages.append(Stage(passes=total))
+    moved = 0  # the net change in accepted cases, at the stages that need no agreement
+    for turn, rung in enumerate(rungs):
+        allowed = len(range(turn, int(_ANSWERS_CHANGED * cases), len(rungs)))
+        candidates = going & rung.agreed & (rung.scores <= threshold / _MARGIN)
+        leaving = _before_excess(rung.scores, candidates, rung.differs | ~accepted, allowed)
+        unanimous = True
+        if by_score and rung.passes >= min(_ENOUGH_PASSES, full.passes):
+            # The score is now near its final value, so a case may leave for review as well.
+            wider = _before_excess(rung.scores, going, rung.differs, allowed)
+            change = int((rung.scores[wider] <= threshold).sum()) - int(accepted[wider].sum())
+            if abs(moved + change) <= _ACCEPTANCE_MOVED * cases and wider.sum() > leaving.sum():
+                leaving, unanimous, moved = wider, False, moved + change
+        if leaving.any():
+            stop = float(rung.scores[leaving].max())
+            stages.append(
+                Stage(passes=rung.passes, precision=rung.precision, stop=stop, unanimous=unanimous)
+            )
+            going = going & ~leaving
+            shares.append(float(going.mean()))
+    return Fitted([*stages, Stage(passes=full.passes)], shares)
 
-    cost, done = 0.0, dict.fromkeys(_PASS_COST, 0)
-    for stage, share in zip(stages, shares, strict=True):
-        new, done[stage.precision] = stage.passes - done[stage.precision], stage.passes
-        cost += share * (new * _PASS_COST[stage.precision] + _STAGE_COST)
-    return cost, stages
+
+def _before_excess(scores: Floats, candidates: Flags, harmed: Flags, allowed: int) -> Flags:
+    """The candidates that score under the first harmed one past those allowed."""
+    harmful = np.sort(scores[candidates & harmed])
+    return candidates & (scores < (harmful[allowed] if len(harmful) > allowed else np.inf))

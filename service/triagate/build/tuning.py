@@ -1,4 +1,4 @@
-"""Everything that is fixed on the tuning split: temperature, guard, ladders and test plan."""
+"""What the tuning split fixes: temperature and test plan, and each precision's guard and rungs."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from triagate.arrays import Array, Flags, Floats, finite_rows
-from triagate.build import stopping
-from triagate.build.labelled import Batch, Labelled
+from triagate.arrays import Array, Flags, Floats, Rows, finite_rows
+from triagate.build.labelled import Labelled
 from triagate.build.progress import Progress
-from triagate.bundle import Stage
+from triagate.build.stopping import Rung
+from triagate.bundle import Precision
 from triagate.errors import SetupError
-from triagate.pipeline.ladder import Networks, clear
 from triagate.pipeline.policy import guarded, obstacles
 from triagate.runtime.network import Network, Passes
 from triagate.stats import certify
@@ -22,6 +21,8 @@ from triagate.stats.outline import outline
 from triagate.stats.split import Split
 from triagate.tasks import Estimate, Tally, Task, task_for
 
+# A split is in the order of its hashes, so its first cases are a random sample.
+FITTED_CASES = 8192  # are plenty for a covariance, and more would take memory without end
 _TEMPERATURE_VALUES = 2**22  # of output are plenty to fit one number on
 _INVALID = "The model's outputs are NaN or infinite. Check [input] and its files."
 
@@ -29,97 +30,107 @@ _INVALID = "The model's outputs are NaN or infinite. Check [input] and its files
 @dataclass(frozen=True)
 class Tuning:
     task: Task
-    guard: GuardFit
-    ladders: list[list[Stage]]  # in float32, and then any with stages in lower precision
-    thresholds: Floats
+    plan: certify.Plan
+    guards: dict[Precision, GuardFit]
+    rungs: dict[Precision, list[Rung]]  # the last in float32 is the full run
 
 
 class _Seen(NamedTuple):
-    """What is kept of tuning cases after all their passes."""
+    """What is kept of tuning cases. Rungs and precisions run along axis 1."""
 
-    features: Floats
+    features: Floats  # of the first cases alone, like the outlines
     outlines: Floats
     usable: Flags  # for the guard to learn from
     scores: Floats
     measures: Floats
-    early_scores: Floats  # cases x rungs
-    differs: Flags  # cases x rungs
+    rung_scores: Floats
+    agreed: Flags
+    differs: Flags
 
 
 @np.errstate(all="ignore")
 def tune(
-    networks: Networks, task: Task, data: Labelled, split: Split, exact: bool, progress: Progress
+    networks: dict[Precision, Network],
+    task: Task,
+    data: Labelled,
+    split: Split,
+    stops: list[int],
+    progress: Progress,
 ) -> Tuning:
-    network, policy = networks["float32"], task.spec.policy
-    # Few passes understate epistemic uncertainty, on which the threshold rule may set a limit.
-    exact = exact or policy.rule == "threshold" or len(split.tuning) < stopping.MIN_CASES
-    stops = [network.passes] if exact else stopping.candidate_passes(network.passes)
-
-    batches = data.stream(split.tuning, progress, "Tuning")
-    runs: Iterator[_Run] = (_Run(network, batch, stops) for batch in batches)
-    task, sampled = _calibrate(task, runs, network.passes)
-    parts = [_look(task, run, networks) for run in itertools.chain(sampled, runs)]
+    """The first network is the float32 one."""
+    full, *reduced = networks.values()
+    batches = progress.track(data.batches(split.tuning), "Tuning")
+    runs: Iterator[_Run] = (_Run(full, data, rows, stops) for rows in batches)
+    task, sampled = _calibrate(task, data, runs, full.passes)
+    parts, room = [], FITTED_CASES
+    for run in itertools.chain(sampled, runs):
+        others = [_Run(network, data, run.rows, stops) for network in reduced]
+        parts.append(_look(task, data, [run, *others], room))
+        room -= len(parts[-1].features)
     seen = _Seen(*map(np.concatenate, zip(*parts, strict=True)))
-    if seen.usable.sum() < 2:
+    fitted = np.flatnonzero(seen.usable[:FITTED_CASES])
+    if len(fitted) < 2:
         raise SetupError("The labelled cases are blank, or outside the scope in model.toml.")
 
-    guard = fit_guard(seen.features[seen.usable], seen.outlines[seen.usable])
+    guards, rungs = {}, {}
+    for turn, precision in enumerate(networks):
+        # Half precision may overflow where float32 does not.
+        if np.isfinite(features := seen.features[fitted, turn]).all():
+            guards[precision] = fit_guard(features, seen.outlines[fitted])
+        rungs[precision] = [
+            Rung(passes, precision, seen.rung_scores[:, n], seen.agreed[:, n], seen.differs[:, n])
+            for n, passes in enumerate(stops, start=turn * len(stops))
+        ]
     acceptable = seen.scores <= task.loosest
-    acceptable[seen.usable] &= guard.distances <= guard.cutoff
+    acceptable[fitted] &= guards["float32"].distances <= guards["float32"].cutoff
     plan = certify.plan(
         np.where(acceptable, seen.scores, np.inf),
         task.risks(seen.measures),
         len(split.certification),
-        policy.confidence,
+        task.spec.policy.confidence,
     )
-    rungs = [
-        stopping.Rung(passes, precision, seen.early_scores[:, n], seen.differs[:, n])
-        for n, (precision, passes) in enumerate(itertools.product(networks, stops))
-    ]
-    del rungs[len(stops) - 1]  # the full run itself
-    ladders = [
-        stopping.choose_ladder(
-            [rung for rung in rungs if rung.precision == precision and not exact],
-            network.passes,
-            seen.scores,
-            plan.likely,
-        )
-        for precision in networks
-    ]
-    faster = [stages for stages in ladders if stages[0].precision != "float32"]
-    return Tuning(task, guard, [ladders[0], *faster], plan.thresholds)
+    return Tuning(task, plan, guards, rungs)
 
 
 class _Run:
     """A batch's outputs, computed as they are read, in an order that passes through `stops`."""
 
-    def __init__(self, network: Network, batch: Batch, stops: list[int]) -> None:
-        self.batch, self.stops, self.passes = batch, stops, Passes(network, batch.tensors)
-        self.outputs: Iterable[Floats] = (
-            part for stop in stops for part in self.passes.advance(stop)
-        )
+    features: Floats
+
+    def __init__(self, network: Network, data: Labelled, rows: Rows, stops: list[int]) -> None:
+        self.rows, self._stops = rows, stops
+        self._outputs: Iterable[Floats] = self._compute(network, data)
 
     def peek(self, most: int) -> Floats:
-        """The first passes, up to about `most` values. They stay in `outputs`."""
-        parts, rest = [], iter(self.outputs)
+        """The first passes, up to about `most` values. They are read again by `estimates`."""
+        parts, rest = [], iter(self._outputs)
         for part in rest:
             parts.append(part)
             if sum(part.size for part in parts) >= most:
                 break
-        self.outputs = itertools.chain(parts, rest)
+        self._outputs = itertools.chain(parts, rest)
         return np.concatenate(parts, axis=1)
 
     def estimates(self, task: Task) -> Iterator[Estimate]:
         tally: Tally | None = None
-        for part in self.outputs:
+        for part in self._outputs:
             tally = task.tally(part) if tally is None else tally + task.tally(part)
-            if tally.passes in self.stops:
+            if tally.passes in self._stops:
                 yield task.estimate(tally)
 
+    def _compute(self, network: Network, data: Labelled) -> Iterator[Floats]:
+        """Once it ends, the inputs are let go."""
+        passes = Passes(network, data.batch(self.rows).tensors)
+        for stop in self._stops:
+            yield from passes.advance(stop)
+        self.features = passes.features
 
-def _calibrate(task: Task, runs: Iterator[_Run], passes: int) -> tuple[Task, list[_Run]]:
+
+def _calibrate(
+    task: Task, data: Labelled, runs: Iterator[_Run], passes: int
+) -> tuple[Task, list[_Run]]:
     """The task with its temperature, and the runs that were taken from `runs` to fit it."""
-    taken, parts = [], []
+    taken, parts, values, cases = [], [], 0, 0
     truth: list[Array] = []
     for run in runs:
         taken.append(run)
@@ -127,8 +138,9 @@ def _calibrate(task: Task, runs: Iterator[_Run], passes: int) -> tuple[Task, lis
         valid = finite_rows(outputs)
         if valid.any():
             parts.append(outputs[valid])
-            truth += itertools.compress(run.batch.truth, valid)
-        if (parts and task.spatial) or sum(part.size for part in parts) >= _TEMPERATURE_VALUES:
+            truth += itertools.compress(data.batch(run.rows).truth, valid)
+            values, cases = values + parts[-1].size, cases + len(outputs)
+        if (parts and task.spatial) or values >= _TEMPERATURE_VALUES or cases >= FITTED_CASES:
             break
     if not parts:
         raise SetupError(_INVALID)
@@ -138,22 +150,21 @@ def _calibrate(task: Task, runs: Iterator[_Run], passes: int) -> tuple[Task, lis
     return task_for(task.spec, task.tune(outputs, truth)), taken
 
 
-def _look(task: Task, run: _Run, networks: Networks) -> _Seen:
-    cases, truth = run.batch
-    estimates = list(run.estimates(task))
-    full, features = estimates[-1], run.passes.features
-    for precision, network in networks.items():
-        if precision != "float32":
-            estimates += _Run(network, run.batch, run.stops).estimates(task)
-    outlines = outline(run.batch.tensors)
-    finite = finite_rows(features) & finite_rows(outlines)
-    found = obstacles(task, full, cases, finite)
+def _look(task: Task, data: Labelled, runs: list[_Run], room: int) -> _Seen:
+    """`runs` has one for each precision, and `room` is how many cases' features to keep."""
+    by_precision = [list(run.estimates(task)) for run in runs]
+    full, estimates = by_precision[0][-1], list(itertools.chain(*by_precision))
+    batch = data.batch(runs[0].rows)
+    outlines = outline(batch.tensors)
+    finite = finite_rows(runs[0].features) & finite_rows(outlines)
+    found = obstacles(task, full, batch.cases, finite)
     return _Seen(
-        features,
-        outlines,
+        np.stack([run.features[:room] for run in runs], axis=1),
+        outlines[:room].copy(),
         np.isin(found, ["", task.bar]),
         guarded(full.score, found),
-        task.measure(full, cases, truth),
-        np.column_stack([np.where(clear(each, np.inf), each.score, np.inf) for each in estimates]),
+        task.measure(full, *batch),
+        np.column_stack([np.where(each.barred, np.inf, each.score) for each in estimates]),
+        np.column_stack([each.agreed for each in estimates]),
         np.column_stack([task.differs(each, full) for each in estimates]),
     )

@@ -1,6 +1,6 @@
 """The split and the certificate in plain words."""
 
-from triagate.bundle import Ladder, Manifest
+from triagate.bundle import Ladder, Manifest, Trial
 from triagate.spec import Spec
 from triagate.stats.certify import best_target
 from triagate.stats.split import Split
@@ -53,7 +53,7 @@ def describe_certificate(manifest: Manifest) -> str:
             f"NOT CERTIFIED: {spec.name} will send every case to review.\n"
             f"{cases:,} cases could not show that, {_claim(manifest)}. {overall}\n{advice}"
         )
-    error, *misses = certificate.bounds
+    (error, *misses), guard = certificate.bounds, manifest.ladders[0].guard
     return "\n".join(
         [
             f"{'NOT ' * (certificate.threshold is None)}CERTIFIED: {describe_promise(manifest)}",
@@ -61,9 +61,10 @@ def describe_certificate(manifest: Manifest) -> str:
             f"({percent(certificate.accepted / cases)}), with {error.losses:,} errors. {overall}",
             *(f"It missed {miss.losses:,} of {miss.cases:,} with {miss.name}." for miss in misses),
             task.coverage(percent(spec.policy.coverage)),
-            f"Unfamiliar inputs go to review, and so do about {percent(manifest.guard.cost)} of "
+            f"Unfamiliar inputs go to review, and so do about {percent(guard.cost)} of "
             "familiar ones.",
             *map(_describe_ladder, manifest.ladders),
+            *([_describe_trial(manifest.trial)] if manifest.trial else []),
             "These are averages over patients like those in this data. They promise nothing about "
             "one patient or one subgroup, or after a change of scanner or population.",
         ]
@@ -80,10 +81,25 @@ def _claim(manifest: Manifest) -> str:
 
 
 def _describe_ladder(ladder: Ladder) -> str:
+    certificate = ladder.certificate
     stages = [
-        f"{stage.passes}" + (" in half precision" if stage.precision == "float16" else "")
+        f"{stage.passes} in {stage.precision}" if ladder.device else str(stage.passes)
         for stage in ladder.stages
     ]
-    where = f" on {ladder.device}, certified on their own" if ladder.device else ""
-    mean = f", {ladder.certificate.mean_passes:.1f} on average" if len(stages) > 1 else ""
-    return f"Passes per case{where}: {' or '.join(stages)}{mean}."
+    mean = f", {certificate.mean_passes:.1f} on average" if len(stages) > 1 else ""
+    if not ladder.device:
+        return f"Passes per case: {' or '.join(stages)}{mean}."
+    return (
+        f"On {ladder.device}, passes per case: {' or '.join(stages)}{mean}. That ladder has its "
+        f"own certificate: it accepted {certificate.accepted:,}, with "
+        f"{certificate.bounds[0].losses:,} errors."
+    )
+
+
+def _describe_trial(trial: Trial) -> str:
+    if trial.refused:
+        return f"It does not use {trial.precision}: {trial.refused}."
+    return (
+        f"With {trial.precision}, the model is {trial.gain:g} times as fast as on the float32 "
+        f"ladder, and {trial.gain_over_exact:g} times as fast as with --exact."
+    )

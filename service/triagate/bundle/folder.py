@@ -4,17 +4,26 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
 
 from triagate.arrays import Floats
-from triagate.bundle.manifest import FORMAT, Manifest
+from triagate.bundle.manifest import FORMAT, Ladder, Manifest
 from triagate.bundle.seen import Seen
 from triagate.errors import SetupError
 from triagate.stats.guard import Familiar, Gaussian
 
 MANIFEST = "bundle.json"
+
+
+class Certified(NamedTuple):
+    """A ladder, and what goes with it into files."""
+
+    ladder: Ladder
+    familiar: Familiar
+    reference: dict[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -27,30 +36,29 @@ class Bundle:
     def name(self) -> str:
         return self.manifest.spec.name
 
-    def familiar(self) -> Familiar:
-        views = [dict(np.load(self.path / f"guard-{view}.npz")) for view in ("hidden", "outline")]
-        return Familiar(*(Gaussian(**arrays) for arrays in views))
+    def familiar(self, ladder: str = "float32") -> Familiar:
+        files = (self.path / f"guard-{ladder}-{view}.npz" for view in ("hidden", "outline"))
+        return Familiar(*(Gaussian(**np.load(file)) for file in files))
 
     def reference(self, ladder: str = "float32") -> dict[str, Floats]:
         """What familiar traffic looks like: "total", "aleatoric", "epistemic" and "distance".
 
-        Each is a sorted random sample of the certification split's finite values, as the portable
+        Each is a sorted random sample of the certification split's finite values, as that
         ladder serves them. It is empty where the method cannot measure that kind.
         """
-        return dict(np.load(self.path / "reference.npz"))
+        return dict(np.load(self.path / f"reference-{ladder}.npz"))
 
     def seen(self) -> Seen:
         with np.load(self.path / "seen.npz") as stored:
             return Seen(int(stored["bits"]), stored["calibrated"], stored["trained"])
 
 
-def seal(
-    folder: Path, manifest: Manifest, familiar: Familiar, reference: dict[str, Floats], seen: Seen
-) -> None:
-    np.savez(folder / "reference.npz", allow_pickle=False, **reference)
+def seal(folder: Path, manifest: Manifest, ladders: list[Certified], seen: Seen) -> None:
     np.savez(folder / "seen.npz", **vars(seen))
-    for view, gaussian in vars(familiar).items():
-        np.savez(folder / f"guard-{view}.npz", **vars(gaussian))
+    for ladder, familiar, reference in ladders:
+        np.savez(folder / f"reference-{ladder.name}.npz", allow_pickle=False, **reference)
+        for view, gaussian in vars(familiar).items():
+            np.savez(folder / f"guard-{ladder.name}-{view}.npz", **vars(gaussian))
     files = {file.name: _digest(file) for file in sorted(folder.iterdir())}
     fields = json.loads(manifest.model_copy(update={"files": files}).model_dump_json())
     sealed = json.dumps({"version": _version(fields), **fields}, indent=2)

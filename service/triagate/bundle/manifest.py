@@ -1,6 +1,7 @@
 """The schema of bundle.json."""
 
-from triagate.runtime.loading import NetworkPlan, Precision
+from triagate.runtime.device import Precision
+from triagate.runtime.loading import NetworkPlan
 from triagate.spec import Section, Spec
 from triagate.tasks import Calibration
 
@@ -8,13 +9,14 @@ FORMAT = 1
 
 
 class Stage(Section):
-    """After `passes`, a case leaves if its passes agree and its score is at or under `stop`.
+    """After `passes`, a case leaves if its score is at or under `stop`.
 
     Where the precision changes, the passes start again from the first.
     """
 
     passes: int
     stop: float | None = None  # None on the last stage, where every case leaves
+    unanimous: bool = True  # its passes must also agree
     precision: Precision = "float32"
 
 
@@ -45,10 +47,11 @@ class Certificate(Section):
 
 
 class Ladder(Section):
-    device: str | None = None  # the only kind on which its certificate holds; None for any
+    device: str | None = None  # the only kind of processor that it serves on; None for any
     stages: list[Stage]
     calibration: Calibration
     certificate: Certificate
+    guard: Guard  # fitted on the features of its first stage
 
     @property
     def name(self) -> Precision:
@@ -56,12 +59,23 @@ class Ladder(Section):
         return self.stages[0].precision
 
 
+class Trial(Section):
+    """What came of trying reduced precision. Gains are in the model's time per tuning case."""
+
+    precision: Precision
+    refused: str | None = None  # why it was not kept
+    gain: float | None = None  # over the portable ladder
+    gain_over_exact: float | None = None
+    finished: float | None = None  # the share of cases that need no float32 stage
+
+
 class Manifest(Section):
     format: int = FORMAT
     spec: Spec
     network: NetworkPlan
-    guard: Guard
+    exact: bool  # it was built to run every pass in float32
     ladders: list[Ladder]  # the portable float32 one, and then faster ones
+    trial: Trial | None
     files: dict[str, str] = {}  # every other file's SHA-256
 
     @property

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from triagate.cli.options import DeviceOption, SplitOption
+from triagate.runtime.device import Precision
 
 
 def build(
@@ -14,8 +15,11 @@ def build(
     out: Annotated[Path, typer.Option(help="The bundle folder to write.")],
     split: SplitOption = None,
     exact: Annotated[bool, typer.Option("--exact", help="Run all passes on all cases.")] = False,
-    half: Annotated[
-        bool | None, typer.Option(help="Also try half-precision stages. Default: on a GPU.")
+    precision: Annotated[
+        Precision | None,
+        typer.Option(
+            help="Of the first stages. Default: int8 on a CPU and float16 on a GPU, if faster."
+        ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a bundle at --out.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the outcome as JSON.")] = False,
@@ -35,7 +39,7 @@ def build(
         out,
         split=split,
         exact=exact,
-        half=half,
+        precision=precision,
         force=force,
         device=device,
         progress=progress,
@@ -48,7 +52,7 @@ def build(
             "name": bundle.name,
             "version": bundle.version,
             "certified": manifest.certificate.threshold is not None,
-            **json.loads(manifest.model_dump_json(include={"ladders", "guard"})),
+            **json.loads(manifest.model_dump_json(include={"ladders", "trial"})),
             "certificate": manifest.certificate.model_dump(),
         }
         print(json.dumps(outcome))

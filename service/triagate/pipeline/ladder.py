@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from triagate.arrays import Array, Flags, Floats
+from triagate.arrays import Array, Floats
 from triagate.bundle import Precision, Stage
 from triagate.runtime.network import Network, Passes
 from triagate.tasks import Estimate, Tally, Task
@@ -18,10 +18,6 @@ class Inference:
     estimate: Estimate
     passes: Array  # behind each case's estimate
     features: Floats
-
-
-def clear(estimate: Estimate, stop: float) -> Flags:
-    return estimate.agreed & ~estimate.barred & (estimate.score <= stop)
 
 
 @np.errstate(all="ignore")  # an invalid output becomes NaN, which the policy never accepts
@@ -46,8 +42,14 @@ def climb(networks: Networks, task: Task, ladder: Sequence[Stage], tensors: Floa
         else:
             for whole, part in zip(final, estimate, strict=True):
                 whole[rows] = part
-        if stage.stop is None or not (unclear := ~clear(estimate, stage.stop)).any():
+        if stage.stop is None:
             break
+        clear = (estimate.score <= stage.stop) & ~estimate.barred
+        if stage.unanimous:
+            clear &= estimate.agreed
+        if clear.all():
+            break
+        unclear = ~clear
         rows, tally = rows[unclear], tally[unclear]
         run.keep(unclear)
     assert final is not None

@@ -2,21 +2,18 @@
 
 import math
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from triagate.runtime.augmented import Augmented
-from triagate.runtime.device import Device
+from triagate.runtime.device import Device, Precision
 from triagate.runtime.laplace import Laplace, Link
 from triagate.runtime.members import load_member
 from triagate.runtime.network import Member, Network
-from triagate.runtime.plan import MemberPlan
+from triagate.runtime.plan import MemberPlan, OnnxPlan
 from triagate.runtime.tiled import Tiled
 from triagate.spec import Section, Spec
 from triagate.stats.laplace import Posterior
-
-Precision = Literal["float32", "float16"]
 
 
 class NetworkPlan(Section):
@@ -26,6 +23,7 @@ class NetworkPlan(Section):
     spatial: bool = False  # outputs are maps over the input
     posteriors: list[str] = []  # for Laplace, a file for each member
     link: Link = "none"
+    int8: list[OnnxPlan] = []  # the members again, quantised
 
 
 def load_network(
@@ -39,7 +37,7 @@ def load_network(
     augmentations = spec.uncertainty.augmentations
     draws = math.ceil(plan.passes / len(plan.members) / (1 + len(augmentations)))
     members: list[Member] = []
-    for n, member_plan in enumerate(plan.members):
+    for n, member_plan in enumerate(plan.int8 if precision == "int8" else plan.members):
         key = f"{plan.seed}/{n}"
         member = load_member(
             member_plan, folder, key, draws, device, threads, precision == "float16"

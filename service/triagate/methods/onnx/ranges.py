@@ -56,6 +56,8 @@ def find_levels(graph: Graph, names: Sequence[str], feeds: Sequence[Feed]) -> di
     levels = {}
     for name, parts in tails.items():
         values, clipped = np.sort(np.concatenate(parts)), int(_CLIPPED * counts[name])
+        if name == "input":  # a rare bright spot may be the finding
+            clipped = 0
         levels[name] = Levels.spanning(float(values[clipped]), float(values[-1 - clipped]))
     return levels
 
