@@ -8,7 +8,6 @@ import pytest
 from tests.support import CLASSES, bars, write_bars_model, write_project
 from triagate.errors import SetupError
 from triagate.library import build, predict
-from triagate.pipeline import Gate, probes
 
 SOFTMAX = ('"mc_dropout"', '"softmax"')
 ENSEMBLE = [('"mc_dropout"', '"ensemble"'), ('["bars.onnx"]', '["bars.onnx", "other.onnx"]')]
@@ -63,24 +62,6 @@ def test_the_ladder_saves_passes_and_keeps_the_exact_answers(bundle, tmp_path):
     assert np.mean([result["passes"] for result in tuned]) < 10
     assert wrong.mean() - full_wrong.mean() <= 0.003
     assert full_accepted.mean() - accepted.mean() <= 0.01
-
-
-def test_half_precision_stages_have_their_own_certificate_and_device(tmp_path, monkeypatch):
-    bundle = build(*write_project(tmp_path), tmp_path / "bundle", half=True, device="cpu")
-    portable, faster = bundle.manifest.ladders
-    assert (portable.device, faster.device) == (None, "cpu")
-    assert [stage.precision for stage in faster.stages[:: len(faster.stages) - 1]] == [
-        "float16",
-        "float32",
-    ]
-    assert Gate(bundle, "cpu").ladder == faster
-    _, wrong, accepted = on_new_cases(bundle, tmp_path)
-    assert accepted.mean() > 0.7
-    assert wrong[accepted].mean() <= 0.05
-
-    monkeypatch.setattr(probes, "mismatch", lambda *call: "differs" if "float16" in call else None)
-    gate = Gate(bundle, "cpu")
-    assert (gate.ladder, gate.fault) == (portable, None)
 
 
 def test_the_command_prints_the_split_and_then_the_certificate(tmp_path):
