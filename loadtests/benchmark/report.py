@@ -48,7 +48,7 @@ def _unusual(figures):
             yield f"the monitor paused the model ({monitor['paused']['cause']})"
         if monitor["drift_alarms"] or monitor["audit_rate"] != monitor["usual_audit_rate"]:
             yield (
-                f"the repeated images set off the drift alarm, and the audit rate ended at "
+                f"the benchmark's images set off the drift alarm, and the audit rate ended at "
                 f"{monitor['audit_rate']:.0%} (usually {monitor['usual_audit_rate']:.0%})"
             )
     if figures["rest_seconds"] > _NOTABLE_REST:

@@ -12,9 +12,9 @@ def tensor(content, side, channels):
     picture = windowed(content) if content[128:132] == b"DICM" else Image.open(io.BytesIO(content))
     if picture.size != (side, side):
         # A JPEG is decoded at down to an eighth of its size, and the rest is first binned.
-        picture.draft(mode, (2 * side, 2 * side))
+        _, box = picture.draft(mode, (2 * side, 2 * side)) or (mode, None)
         picture = picture if picture.mode == mode else picture.convert(mode)
-        picture = picture.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=3)
+        picture = picture.resize((side, side), Image.Resampling.BILINEAR, box, reducing_gap=3)
     pixels = np.asarray(picture, dtype=np.float32).reshape(side, side, channels)
     return pixels.transpose(2, 0, 1) / 127.5 - 1
 
