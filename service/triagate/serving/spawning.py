@@ -1,0 +1,45 @@
+"""Starting worker processes. It imports little, so that they can start before the service does."""
+
+import asyncio
+import os
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from triagate.runtime.device import Device, core_count, gpu_count
+
+Spawned = tuple[asyncio.subprocess.Process, socket.socket]
+
+_early: list[Spawned] = []
+
+
+async def spawn(environment: dict[str, str]) -> Spawned:
+    """A worker that waits to be told what to load, and our end of its socket."""
+    return _early.pop() if _early and not environment else await _spawn(environment)
+
+
+@asynccontextmanager
+async def head_start(device: Device, workers: int | None) -> AsyncIterator[None]:
+    """The first workers do their imports while this process does its own."""
+    if device == "cpu" or not gpu_count():  # a GPU's worker needs an environment of its own
+        _early.extend([await _spawn({}) for _ in range(workers or core_count())])
+    try:
+        yield
+    finally:
+        while _early:  # the service failed to start
+            process, link = _early.pop()
+            link.close()
+            await process.wait()
+
+
+async def _spawn(environment: dict[str, str]) -> Spawned:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "triagate.serving.worker", str(theirs.fileno())),
+            pass_fds=[theirs.fileno()],
+            stdin=asyncio.subprocess.DEVNULL,
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
+        )
+    return process, ours
