@@ -98,7 +98,7 @@ class Site:
             bool(case.reads) and case.reads[0].opinion.answer == answer,
             label in said["set"],
         )
-        read = Read(Opinion(reader, 0.0, "answered", answer), "token", blind)
+        read = Read(Opinion(reader, float(self.sent), "answered", answer), "token", blind)
         return reading.add_read(
-            replace(case, lease=Lease("token", reader, 1.0)), read, weighed, True
+            replace(case, lease=Lease("token", reader, self.sent + 1.0)), read, weighed, True
         )

@@ -34,6 +34,10 @@ tests:
         values: 4x10 NaN NaN NaN NaN
       - series: 'up{job="triagate",instance="a"}'
         values: 1x10 0x1500
+      - series: 'triagate_requests_total{route="/predict",status="429"}'
+        values: 0x10 600+600x30
+      - series: 'triagate_models_not_loaded{instance="a"}'
+        values: 0x10 1x30
     promql_expr_test:
       - {expr: ALERTS, eval_time: 10m, exp_samples: []}
     alert_rule_test:
@@ -87,6 +91,16 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: critical}
             exp_annotations: {summary: "a cannot reach the case store."}
+      - alertname: TriagateOverloaded
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Callers are being refused with 429."}
+      - alertname: TriagateModelNotLoaded
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "a cannot load a promoted model."}
       - alertname: TriagateDown
         eval_time: 12m
         exp_alerts:

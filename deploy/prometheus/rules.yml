@@ -86,6 +86,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot reach the case store."
 
+      - alert: TriagateOverloaded
+        expr: sum(rate(triagate_requests_total{status="429"}[5m])) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Callers are being refused with 429."
+
+      - alert: TriagateModelNotLoaded
+        expr: triagate_models_not_loaded > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot load a promoted model."
+
       - alert: TriagateDown
         expr: up{job="triagate"} == 0
         for: 1m

@@ -6,7 +6,8 @@ from msgspec import json
 
 from loadtests import monitoring
 from loadtests.simulated_site import Population, Site
-from tests.support import bars, real_data
+from tests.support import bars, real_data, write_project
+from triagate.library import build
 from triagate.monitor.audits import Audits
 from triagate.monitor.summary import MONITOR
 
@@ -104,6 +105,33 @@ def test_errors_keep_their_place_when_they_settle_together_or_behind_a_stuck_one
         return audits.weigh(0.02)
 
     assert evidence(99) < 5000 < evidence(9)
+
+
+def test_disputes_that_nobody_settles_pause_in_the_end(sampled, broken):
+    site = Site(sampled, 0)
+    site.send(broken, 400, 1.0)
+    site.read(rounds=1)
+    site.queue.clear()
+    assert not site.summary.pause
+    site.sent += 4 * 24 * 3600  # a case's number is its time
+    site.send(broken, 10, 1.0)
+    site.read(rounds=1)
+    assert site.summary.pause
+
+
+def test_a_broken_miss_rate_pauses_though_the_overall_error_holds(tmp_path):
+    limits = "max_error = 0.2\nmax_miss_rate = { left = 0.1 }"
+    bundle = build(*write_project(tmp_path, ("max_error = 0.05", limits)), tmp_path / "bundle")
+    images, labels = bars(2000, seed=3)
+    missed = Population(bundle, images, np.where(np.arange(2000) % 8, labels, 0))
+    assert missed.error < 0.16
+    site = Site(bundle, 0)
+    for population in (Population(bundle, images, labels), missed):
+        assert not site.summary.pause
+        site.send(population, 4000, 0.5)
+        site.read()
+    assert site.summary.pause
+    assert site.summary.audits.weigh(0.2) < 5000
 
 
 def test_the_summary_stays_small_when_nobody_settles_anything(sampled, broken):

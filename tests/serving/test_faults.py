@@ -2,6 +2,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from loadtests.servers import Triagate
+from tests.peers import eventually
 from tests.support import clear_case, encode, strange_case
 
 
@@ -34,6 +35,24 @@ def test_no_case_is_acknowledged_while_redis_is_down(bundle, redis, tmp_path):
             time.sleep(0.05)
         assert server.http.post("/reviews/claim").json()["case_id"] == case_id
         assert server.http.post("/predict", content=content).status_code == 200
+
+
+def test_a_full_redis_is_refused_before_any_body_and_needs_no_restart(bundle, redis, tmp_path):
+    options = "--redis-url", redis.url, "--workers", 1
+    with Triagate([bundle.path], tmp_path / "state", *options) as server:
+        redis.client.config_set("maxmemory", 1)
+        eventually(lambda: not server.answers())  # with no case to find it out
+        assert server.http.get("/healthz").is_success
+        for headers in ({}, {"Prefer": "respond-async"}):
+            refusal = server.http.post("/predict", content=b"no image", headers=headers)
+            assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
+        redis.client.config_set("maxmemory", 0)
+        eventually(server.answers)
+        headers = {"Prefer": "respond-async"}
+        place = server.http.post("/predict", content=encode(clear_case()), headers=headers)
+        case = eventually(lambda: server.http.get(place.headers["Location"]).json().get("decision"))
+        assert case == "accept"
+        eventually(lambda: server.http.get("/monitoring").json()["models"][0]["cases"] == 1)
 
 
 def test_stopping_leaves_no_worker_behind(bundle, tmp_path):

@@ -75,7 +75,7 @@ class Receiver:
             await self.assembly.cut_off(caller, model, header)
 
     async def _hand_to(self, model: str, caller: str, instance: Instance) -> str:
-        kind = self._service.bundles[model].manifest.spec.input.kind
+        kind = self._service.intake.choose(model).manifest.spec.input.kind
         if kind == "table":
             raise BadRequest("This model takes table rows, and not DICOM.")
         if kind == "volume" and not instance.has_frames:

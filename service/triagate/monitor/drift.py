@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from triagate.arrays import Floats
-from triagate.bundle import Bundle
+from triagate.bundle import Bundle, Ladder
 from triagate.monitor.events import PAUSED, Logged
 from triagate.stats.alarms import DRIFT_BETS, binned, watch
 
@@ -38,8 +38,8 @@ class Drift(Struct):
     alarms: int = 0
 
     @classmethod
-    def of(cls, bundle: Bundle) -> Self:
-        samples, certificate = bundle.reference(), bundle.manifest.certificate
+    def of(cls, bundle: Bundle, ladder: Ladder) -> Self:
+        samples, certificate = bundle.reference(ladder.name), ladder.certificate
         signs = {name: Sign.of(*binned(values)) for name, values in samples.items() if len(values)}
         deferred = certificate.certification_cases - certificate.accepted
         counts = np.array([deferred, certificate.accepted]) + 1.0

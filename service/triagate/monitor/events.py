@@ -21,6 +21,7 @@ class Logged(Struct, gc=False):
     reasons: tuple[str, ...] = ()
     uncertainty: Uncertainty = Uncertainty(None, None, None)
     distance: float | None = None
+    ladder: str = "float32"
     # case.reviewed
     answer: dict[str, Any] | None = None
     counts: bool = False

@@ -23,6 +23,7 @@ from triagate.stats.sequence import coverage_floor
 from triagate.tasks import task_for
 
 _FEWEST_RECENT = 30  # a histogram of fewer cases differs from any reference
+_MOST_OVERDUE = 10_000  # SQLite reaches a place in an index by counting up to it
 
 
 class Paused(Struct):
@@ -88,7 +89,7 @@ async def report(bundle: Bundle, ladder: Ladder, watch: Watch, ledger: Ledger) -
     return Report(
         name=bundle.name,
         version=bundle.version,
-        cases=drift.cases,
+        cases=sum(each.cases for each in summary.drifts.values()),
         paused=paused,
         audit_rate=watch.orders(bundle.version).audit_rate,
         usual_audit_rate=policy.audit_rate,
@@ -107,7 +108,7 @@ async def report(bundle: Bundle, ladder: Ladder, watch: Watch, ledger: Ledger) -
         agreement=summary.agreed / summary.compared if summary.compared else math.nan,
         second_reads=summary.compared,
         drift_alarm=bool(drift.alarmed),
-        drift_alarms=drift.alarms,
+        drift_alarms=sum(each.alarms for each in summary.drifts.values()),
         false_alarm_cases=watch.false_alarm_cases,
         drift={name: _histogram(sign, name in drift.alarmed) for name, sign in drift.signs.items()},
         queue=await _waiting(ledger, bundle.name),
@@ -127,7 +128,7 @@ async def _waiting(ledger: Ledger, model: str) -> Waiting:
     if not first:
         return Waiting(0, 0, 0.0)
     # The queue is in order of due time, so the overdue are found by halving.
-    low, high = 0, depth if first[0][1] < now else 0
+    low, high = 0, min(depth, _MOST_OVERDUE) if first[0][1] < now else 0
     while low < high:
         middle = (low + high) // 2
         page = await store.page(queue, middle, 1)

@@ -15,6 +15,8 @@ from triagate.serving.messages import LENGTH, Done, Failed, Job, Ready, Start, T
 _decode = msgpack.Decoder(list[Done | Failed] | Tiles).decode
 _LOAD_SECONDS = 900
 _SLACK_SECONDS = 30
+# Or glibc maps each large buffer afresh, and its page faults take a third of a large image's time.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
 
 
 class WorkerProcess:
@@ -33,12 +35,14 @@ class WorkerProcess:
     async def start(cls, start: Start, environment: dict[str, str]) -> Self:
         """Returns once the worker has loaded and probed every bundle."""
         ours, theirs = socket.socketpair()
+        for end in (ours, theirs):  # a large input then takes fewer turns of the event loop
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
         with theirs:
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "triagate.serving.worker", str(theirs.fileno())),
                 pass_fds=[theirs.fileno()],
                 stdin=asyncio.subprocess.DEVNULL,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
+                env={**_ALLOCATOR, **os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
             )
         worker = cls(process, *await asyncio.open_unix_connection(sock=ours, limit=2**22))
         try:

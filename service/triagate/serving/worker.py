@@ -113,7 +113,7 @@ def _receive(stream: BufferedRWPair) -> bytes:
 
 
 def _send(stream: BufferedRWPair, message: object) -> None:
-    stream.write(b"".join(frame(message)))
+    stream.writelines(frame(message))
     stream.flush()
 
 
@@ -143,6 +143,6 @@ if __name__ == "__main__":
     for stop in (signal.SIGINT, signal.SIGTERM):  # they are for the service, which first drains
         signal.signal(stop, signal.SIG_IGN)
     try:
-        serve(socket.socket(fileno=int(sys.argv[1])).makefile("rwb"))
+        serve(socket.socket(fileno=int(sys.argv[1])).makefile("rwb", 2**16))
     except ConnectionError:
         sys.exit()
