@@ -5,7 +5,9 @@ from functools import partial
 
 import nibabel
 import numpy as np
+from imagecodecs import jpeg2k_encode
 from pydicom import dcmread, uid
+from pydicom.encaps import encapsulate
 from scipy.ndimage import zoom
 
 from loadtests.wide import measure
@@ -24,7 +26,9 @@ def radiograph(timings, work, quick):
         anatomy = zoom(random.uniform(500, 3500, (10, 10)), side / 10, order=1)
         pixels = (anatomy + random.normal(0, 12, anatomy.shape)).astype(np.uint16)
         dataset = dcmread(io.BytesIO(image(pixels, new_uid(), bits=12)))
-        dataset.compress(uid.JPEG2000Lossless)
+        stream = jpeg2k_encode(pixels, codecformat="j2k", reversible=True, bitspersample=12)
+        dataset.PixelData = encapsulate([stream])
+        dataset.file_meta.TransferSyntaxUID = uid.JPEG2000Lossless
         dataset.save_as(path := work / f"{side}.dcm")
         for model in models:
             name, every_way = f"JPEG 2000, {model.name}", model is models[0]

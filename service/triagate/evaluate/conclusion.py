@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from triagate.build.wording import describe_promise, percent
-from triagate.bundle import Manifest
+from triagate.bundle import Ladder, Manifest
 from triagate.evaluate.findings import Check, Findings, Standing
 from triagate.evaluate.judges import judge_for
 from triagate.evaluate.measures import standing
@@ -39,12 +39,14 @@ class Conclusion:
     warnings: list[str]
 
 
-def conclude(found: Findings, manifest: Manifest) -> Conclusion:
+def conclude(found: Findings, manifest: Manifest, ladder: Ladder) -> Conclusion:
     standings = {check.standing for check in found.checks}
     verdict: Verdict = next(each for each in _HEADLINES if each in standings)
     verdict = verdict if found.certified else "uncertified"
     opening = "The marginal promise: " if found.certified else "Without one, "
-    statements = [opening + describe_promise(manifest)]
+    statements = [opening + describe_promise(manifest, ladder)]
+    if found.passed_over:
+        statements.append(found.passed_over)
     if found.fault and found.certified:
         statements.append(f"On this machine it sends every case to review: {found.fault}.")
     statements.append(
@@ -60,7 +62,7 @@ def conclude(found: Findings, manifest: Manifest) -> Conclusion:
             "Do not rely on its accepted answers for cases like these. If the labels are right, "
             "build it again on labelled cases from this source."
         )
-    return Conclusion(verdict, _HEADLINES[verdict], statements, _warnings(found, manifest))
+    return Conclusion(verdict, _HEADLINES[verdict], statements, _warnings(found, manifest, ladder))
 
 
 def _describe(check: Check, overall: bool, certified: bool) -> str:
@@ -77,11 +79,11 @@ def _describe(check: Check, overall: bool, certified: bool) -> str:
     return f"{text} That is {_STANDINGS[check.standing].format(limit)}." if certified else text
 
 
-def _warnings(found: Findings, manifest: Manifest) -> list[str]:
+def _warnings(found: Findings, manifest: Manifest, ladder: Ladder) -> list[str]:
     policy, warnings = manifest.spec.policy, []
     coverage, target = found.coverage["coverage"], policy.coverage
     # A healthy bundle's own coverage varies with the cases that it was certified on.
-    luck = 2 * math.sqrt(target * (1 - target) / manifest.certificate.certification_cases)
+    luck = 2 * math.sqrt(target * (1 - target) / ladder.certificate.certification_cases)
     if coverage.high < target - luck:
         warnings.append(
             f"Coverage is {phrase('coverage', coverage)}, short of its marginal target of "

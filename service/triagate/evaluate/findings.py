@@ -85,6 +85,8 @@ class Findings:
     method: str
     certified: bool
     fault: str | None  # why it reviews every case
+    ladder: str  # the one that serves on this machine, and so was judged
+    passed_over: str | None  # why a faster one does not
     checks: list[Check]  # the error among accepted cases, and then any miss rates
     gate: Figures
     reasons: dict[str, int]

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from triagate.arrays import Flags, Rows
+from triagate.arrays import Flags, Floats, Rows
 from triagate.evaluate.findings import Check, Group, Point, Standing
 from triagate.evaluate.judges import Judge, Mark
 from triagate.evaluate.judges.base import Figures
 from triagate.evaluate.observed import Observed, measured, subset
 from triagate.stats.detection import auroc, risk_areas, thresholds
-from triagate.stats.intervals import Figure, bootstrap, mean, share
+from triagate.stats.intervals import Figure, mean, share
 from triagate.stats.reliability import Binning, bins_of, calibration_error
+from triagate.stats.resampling import bootstrap
 
 MAX_SUBGROUPS = 30  # of one column. The smaller ones are pooled, since they may be identifiers
 _CURVE_POINTS = 100
@@ -24,9 +25,8 @@ def checks(seen: Observed, judge: Judge) -> list[Check]:
     policy = judge.spec.policy
     losses = [("error", policy.max_error, np.where(seen.accepted, seen.marks.wrong, np.nan))]
     for name, limit in policy.max_miss_rate.items():
-        losses.append(
-            (name, limit, seen.marks.missed[:, judge.classes.index(name)] * seen.accepted)
-        )
+        _, missed = judge.held_and_missed(seen.marks, judge.classes.index(name))
+        losses.append((name, limit, missed * seen.accepted))
     found = []
     for name, limit, lost in losses:
         rate, counts = share(lost, seen.patients), (np.nansum(lost), np.isfinite(lost).sum())
@@ -61,9 +61,9 @@ def coverage(marks: Mark, patients: Rows, target: float) -> Figures:
 
 
 def calibration(marks: Mark, patients: Rows) -> Figures:
-    def errors(rows: Rows) -> dict[str, float]:
-        pair = marks.forecasts[rows], marks.outcomes[rows]
-        return {f"ece_{binning}": calibration_error(*pair, binning) for binning in _BINNINGS}
+    def errors(weights: Floats) -> dict[str, Floats]:
+        pair = marks.forecasts, marks.outcomes
+        return {f"ece_{each}": calibration_error(*pair, each, weights) for each in _BINNINGS}
 
     return bootstrap(errors, patients) | {
         "nll": mean(marks.nll, patients, least=-math.inf),
@@ -88,10 +88,10 @@ def reliability(seen: Observed) -> dict[str, list[Point]]:
 
 def error_detection(seen: Observed) -> dict[str, Figures]:
     def of(name: str) -> Figures:
-        def statistics(rows: Rows) -> dict[str, float]:
-            pair = seen.scores[name][rows], seen.marks.wrong[rows]
-            aurc, augrc = risk_areas(*pair)
-            return {"auroc": auroc(*pair), "aurc": aurc, "augrc": augrc}
+        def statistics(weights: Floats) -> dict[str, Floats]:
+            drawn = seen.scores[name], seen.marks.wrong, weights
+            aurc, augrc = risk_areas(*drawn)
+            return {"auroc": auroc(*drawn), "aurc": aurc, "augrc": augrc}
 
         return bootstrap(statistics, seen.patients)
 
@@ -110,15 +110,15 @@ def risk_curve(seen: Observed) -> list[Point]:
 
 
 def by_class(seen: Observed, judge: Judge) -> list[Group]:
-    groups, marks = [], seen.marks
-    for column, name in enumerate(judge.classes):
-        present = np.isfinite(marks.held[:, column])
+    groups, qualities = [], judge.class_quality(seen.marks, seen.patients)
+    for column, (name, quality) in enumerate(zip(judge.classes, qualities, strict=True)):
+        held, missed = judge.held_and_missed(seen.marks, column)
+        present = np.isfinite(held)
         figures = gate(seen, present) | {
-            "miss_rate": share(marks.missed[:, column] * seen.accepted, seen.patients),
-            "coverage": share(marks.held[:, column], seen.patients),
+            "miss_rate": share(missed * seen.accepted, seen.patients),
+            "coverage": share(held, seen.patients),
         }
-        figures |= judge.class_quality(marks, seen.patients, column)
-        groups.append(Group(name, int(present.sum()), figures))
+        groups.append(Group(name, int(present.sum()), figures | quality))
     return groups
 
 

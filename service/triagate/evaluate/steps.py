@@ -66,7 +66,7 @@ def evaluate(
             count = usual if damage is None else damage
             stresses = robustness.stress(gate, judge, cohort, count, progress)
             findings = _findings(bundle, gate, judge, cohort, seen, pace, met, stresses)
-            found.append((findings, conclude(findings, bundle.manifest)))
+            found.append((findings, conclude(findings, bundle.manifest, gate.ladder)))
             if report:
                 from triagate.evaluate.report import chapter
 
@@ -120,6 +120,8 @@ def _findings(
         method=spec.uncertainty.method,
         certified=gate.ladder.certificate.threshold is not None,
         fault=gate.fault,
+        ladder=gate.ladder.name,
+        passed_over=gate.passed_over,
         checks=measures.checks(seen, judge),
         gate=measures.gate(seen),
         reasons=dict(Counter(reason for each in seen.reasons for reason in each).most_common()),
@@ -136,7 +138,7 @@ def _findings(
         },
         out_of_domain=met,
         robustness=stresses,
-        planning=plan_targets(seen, gate.manifest),
+        planning=plan_targets(seen, gate.manifest, gate.ladder),
         device=gate.device,
         speed={"milliseconds": pace, "passes": mean(seen.passes, patients)},
     )

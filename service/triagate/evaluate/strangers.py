@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from triagate.arrays import Rows
+from triagate.arrays import Floats
 from triagate.bundle import Bundle
 from triagate.datasets import open_samples
 from triagate.errors import BadInput, SetupError
@@ -15,7 +15,8 @@ from triagate.pipeline.offline import decide_files
 from triagate.runtime.device import Device
 from triagate.spec import Spec
 from triagate.stats.detection import auroc, fpr_at_95
-from triagate.stats.intervals import bootstrap, share
+from triagate.stats.intervals import share
+from triagate.stats.resampling import bootstrap
 
 
 def part_of(path: Path, spec: Spec, split: str | None) -> str | None:
@@ -53,9 +54,9 @@ def meet(
     def of(name: str) -> Figures:
         scores = np.r_[seen.scores[name], theirs[name]]
 
-        def statistics(rows: Rows) -> dict[str, float]:
-            pair = scores[rows], strange[rows]
-            return {"auroc": auroc(*pair), "fpr_at_95": fpr_at_95(*pair)}
+        def statistics(weights: Floats) -> dict[str, Floats]:
+            drawn = scores, strange, weights
+            return {"auroc": auroc(*drawn), "fpr_at_95": fpr_at_95(*drawn)}
 
         return bootstrap(statistics, patients)
 

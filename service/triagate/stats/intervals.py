@@ -4,15 +4,13 @@
 """
 
 import math
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from triagate.arrays import Array, Floats, Rows
 
-RESAMPLES = 400
-_TAIL = 0.025
+TAIL = 0.025
 
 
 @dataclass(frozen=True)
@@ -36,13 +34,13 @@ def share(values: Array, patients: Rows) -> Figure:
     if not count:
         return Figure()
     size = value * (1 - value) / variance if variance > 1e-20 else count
-    if np.isin(known, (0, 1)).all():
+    if ((known == 0) | (known == 1)).all():
         size = min(size, len(known))
     hits, misses = value * size, (1 - value) * size
     return Figure(
         value,
-        float(betaincinv(hits, misses + 1, _TAIL)) if hits else 0.0,
-        float(betaincinv(hits + 1, misses, 1 - _TAIL)) if misses else 1.0,
+        float(betaincinv(hits, misses + 1, TAIL)) if hits else 0.0,
+        float(betaincinv(hits + 1, misses, 1 - TAIL)) if misses else 1.0,
     )
 
 
@@ -53,36 +51,8 @@ def mean(values: Array, patients: Rows, least: float = 0.0) -> Figure:
     _, value, variance, count = _moments(values, patients)
     if count < 2:
         return Figure(value)
-    reach = float(stdtrit(count - 1, 1 - _TAIL)) * math.sqrt(variance * count / (count - 1))
+    reach = float(stdtrit(count - 1, 1 - TAIL)) * math.sqrt(variance * count / (count - 1))
     return Figure(value, max(least, value - reach), value + reach)
-
-
-def bootstrap(
-    statistics: Callable[[Rows], Mapping[str, float]], patients: Rows
-) -> dict[str, Figure]:
-    """Seeded percentile intervals of whatever `statistics` computes from some rows.
-
-    They are stretched to hold the estimate, which a biased statistic such as ECE can fall outside.
-    """
-    order = np.argsort(patients, kind="stable")
-    _, starts, sizes = np.unique(patients[order], return_index=True, return_counts=True)
-    random, estimates, draws = np.random.default_rng(0), statistics(order), []
-    for _ in range(RESAMPLES):
-        drawn = random.integers(len(sizes), size=len(sizes))
-        counts = sizes[drawn]
-        places = np.repeat(starts[drawn] - counts.cumsum() + counts, counts)
-        draws.append(statistics(order[places + np.arange(len(places))]))
-
-    figures = {}
-    for name, value in estimates.items():
-        values = np.array([draw[name] for draw in draws])
-        values = values[np.isfinite(values)]
-        if len(sizes) < 2 or not len(values) or not math.isfinite(value):
-            figures[name] = Figure(value)
-        else:
-            low, high = np.quantile(values, [_TAIL, 1 - _TAIL]).tolist()
-            figures[name] = Figure(value, min(low, value), max(high, value))
-    return figures
 
 
 def _moments(values: Array, patients: Rows) -> tuple[Floats, float, float, int]:
@@ -93,4 +63,4 @@ def _moments(values: Array, patients: Rows) -> tuple[Floats, float, float, int]:
         return known, math.nan, math.nan, 0
     value = float(known.mean())
     variance = float(np.square(np.bincount(owners, known - value)).sum()) / len(known) ** 2
-    return known, value, variance, len(np.unique(owners))
+    return known, value, variance, int(np.count_nonzero(np.bincount(owners)))

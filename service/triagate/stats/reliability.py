@@ -8,24 +8,42 @@ import numpy as np
 from triagate.arrays import Array, Floats, Rows
 
 BINS = 15
+_SHARES = np.linspace(0, 1, BINS + 1)[1:-1]
 Binning = Literal["fixed", "quantile"]
 
 
 def bins_of(forecasts: Floats, binning: Binning) -> Rows:
     """Each forecast's bin. A bin holds its upper edge, and equal forecasts are never parted."""
-    edges = np.linspace(0, 1, BINS + 1)[1:-1]
-    return np.searchsorted(
-        edges if binning == "fixed" else np.quantile(forecasts, edges), forecasts
-    )
+    edges = _SHARES if binning == "fixed" else np.quantile(forecasts, _SHARES)
+    return np.searchsorted(edges, forecasts)
 
 
-def calibration_error(forecasts: Floats, outcomes: Floats, binning: Binning) -> float:
-    """ECE (Naeini et al. 2015), over the pairs in which neither is NaN."""
+def calibration_error(
+    forecasts: Floats, outcomes: Floats, binning: Binning, weights: Floats | None = None
+) -> Floats:
+    """ECE (Naeini et al. 2015), over the pairs in which neither is NaN. A case may have several.
+
+    With `weights`, which is resamples x cases, there is one for each resample.
+    """
     known = np.isfinite(forecasts + outcomes)
-    if not known.any():
-        return math.nan
-    gaps = np.bincount(bins_of(forecasts[known], binning), (forecasts - outcomes)[known])
-    return float(np.abs(gaps).sum() / known.sum())
+    order = np.argsort(forecasts[known])
+    ranked, cases = forecasts[known][order], np.nonzero(known)[0][order]
+    gaps = ranked - outcomes[known][order]
+
+    def error(drawn: Floats) -> float:
+        if not (pairs := (counts := drawn[cases]).sum()):
+            return math.nan
+        edges = _SHARES
+        if binning == "quantile":  # the forecast under a quantile parts the others as it would
+            edges = ranked[np.searchsorted(counts.cumsum(), (pairs - 1) * _SHARES, "right")]
+        starts = np.unique(np.r_[0, np.searchsorted(ranked, edges, "right")])
+        return float(
+            np.abs(np.add.reduceat(counts * gaps, starts[starts < len(gaps)])).sum() / pairs
+        )
+
+    if weights is None:
+        return np.array(error(np.ones(len(forecasts))))
+    return np.array([error(drawn) for drawn in np.ascontiguousarray(weights)])
 
 
 def surprise(chances: Array) -> Floats:

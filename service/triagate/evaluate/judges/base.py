@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
-from triagate.arrays import Array, Rows
+from triagate.arrays import Array, Floats, Rows
 from triagate.pipeline.gate import Decided
 from triagate.spec import Spec
 from triagate.stats.intervals import Figure
@@ -47,8 +47,12 @@ class Judge(ABC):
     def quality(self, marks: Mark, patients: Rows) -> Figures:
         """The task's usual measures. The first is its headline."""
 
-    def class_quality(self, marks: Mark, patients: Rows, column: int) -> Figures:
-        return {}
+    def class_quality(self, marks: Mark, patients: Rows) -> list[Figures]:
+        return [{} for _ in self.classes]
+
+    def held_and_missed(self, marks: Mark, column: int) -> tuple[Floats, Floats]:
+        """Of one class, and NaN in the cases that do not have it."""
+        return marks.held[:, column], marks.missed[:, column]
 
     @abstractmethod
     def caption(self, decided: Decided, truth: Array) -> tuple[str, str]:

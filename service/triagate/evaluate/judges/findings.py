@@ -1,37 +1,45 @@
 """Measures of one class against the rest, which classification and multilabel share."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Callable
 
 import numpy as np
 
 from triagate.arrays import Floats, Rows
 from triagate.evaluate.judges.base import Figures
 from triagate.stats.detection import auroc
-from triagate.stats.intervals import bootstrap, share
+from triagate.stats.intervals import share
+from triagate.stats.resampling import bootstrap
+
+# From a class's column to each case's chance of it, the call and the truth. NaN is not known.
+OfClass = Callable[[int], tuple[Floats, Floats, Floats]]
 
 
-def macro(values: Iterable[float]) -> float:
-    """The mean over the classes that have a value."""
-    known = [value for value in values if not math.isnan(value)]
-    return float(np.mean(known)) if known else math.nan
+def macro(values: Floats) -> Floats:
+    """Of resamples x classes, the mean over the classes that have a value."""
+    return np.asarray(np.nansum(values, axis=1) / np.isfinite(values).sum(axis=1))
 
 
-def _auroc(values: Floats) -> float:
-    """`values` is cases x 3: the chance, the call and the truth."""
-    chances, _, true = values[np.isfinite(values).all(axis=1)].T
-    return auroc(chances, true > 0)
+def aurocs(of_class: OfClass, classes: int, weights: Floats) -> Floats:
+    """resamples x classes."""
+    columns = []
+    for chances, _, true in map(of_class, range(classes)):
+        known = np.isfinite(chances + true)
+        # Selecting every case would copy the weights for nothing.
+        counted = weights if known.all() else weights.T[known].T
+        columns.append(auroc(chances[known], true[known] > 0, counted))
+    return np.column_stack(columns)
 
 
-def macro_auroc(values: Floats) -> float:
-    """`values` is cases x 3 x classes."""
-    return macro(map(_auroc, np.moveaxis(values, 2, 0)))
-
-
-def finding_quality(values: Floats, patients: Rows) -> Figures:
-    _, called, true = values.T
-    return {
-        "sensitivity": share(np.where(true == 1, called, np.nan), patients),
-        "specificity": share(np.where(true == 0, 1 - called, np.nan), patients),
-        "precision": share(np.where(called == 1, true, np.nan), patients),
-    } | bootstrap(lambda rows: {"auroc": _auroc(values[rows])}, patients)
+def finding_quality(of_class: OfClass, classes: int, patients: Rows) -> list[Figures]:
+    areas = bootstrap(
+        lambda weights: dict(enumerate(aurocs(of_class, classes, weights).T)), patients
+    )
+    return [
+        {
+            "sensitivity": share(np.where(true == 1, called, np.nan), patients),
+            "specificity": share(np.where(true == 0, 1 - called, np.nan), patients),
+            "precision": share(np.where(called == 1, true, np.nan), patients),
+            "auroc": areas[column],
+        }
+        for column, (_, called, true) in enumerate(map(of_class, range(classes)))
+    ]

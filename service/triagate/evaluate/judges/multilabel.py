@@ -1,12 +1,15 @@
+from functools import partial
+
 import numpy as np
 
-from triagate.arrays import Array, Rows
+from triagate.arrays import Array, Floats, Rows
 from triagate.evaluate.judges.base import Figures, Judge, Mark
-from triagate.evaluate.judges.findings import finding_quality, macro_auroc
+from triagate.evaluate.judges.findings import aurocs, finding_quality, macro
 from triagate.pipeline.gate import Decided
 from triagate.spec import Spec
-from triagate.stats.intervals import bootstrap, share
+from triagate.stats.intervals import share
 from triagate.stats.reliability import surprise
+from triagate.stats.resampling import bootstrap
 
 
 class MultilabelJudge(Judge):
@@ -23,13 +26,16 @@ class MultilabelJudge(Judge):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.classes = self.task.question()["counted"]
-        self._columns = [spec.classes.index(name) for name in self.classes]
+        self._columns = np.flatnonzero(np.isin(spec.classes, self.classes))
+        self._places = {name: place for place, name in enumerate(self.classes)}
 
     def mark(self, decided: Decided, truth: Array) -> Mark:
         served, true = decided.result.prediction, truth[self._columns]
         answer = served or {"findings": [], "probabilities": {}, "possible": []}
         chances = np.array([answer["probabilities"].get(name, np.nan) for name in self.classes])
-        called, listed = (np.isin(self.classes, answer[key]) for key in ("findings", "possible"))
+        called, listed = np.zeros((2, len(self.classes)), dtype=bool)
+        called[[self._places[name] for name in answer["findings"]]] = True
+        listed[[self._places[name] for name in answer["possible"]]] = True
         missed = ~called & (true != 0)
         return Mark(
             wrong=not served or (called != true).any(),
@@ -44,18 +50,26 @@ class MultilabelJudge(Judge):
         )
 
     def quality(self, marks: Mark, patients: Rows) -> Figures:
+        def area(weights: Floats) -> dict[str, Floats]:
+            return {"auroc": macro(aurocs(partial(_of_class, marks), len(self.classes), weights))}
+
         _, called, true = marks.values.swapaxes(0, 1)
-        return bootstrap(lambda rows: {"auroc": macro_auroc(marks.values[rows])}, patients) | {
+        return bootstrap(area, patients) | {
             "exact_match": share(~marks.wrong, patients),
             "sensitivity": share(np.where(true == 1, called, np.nan), patients),
             "specificity": share(np.where(true == 0, 1 - called, np.nan), patients),
         }
 
-    def class_quality(self, marks: Mark, patients: Rows, column: int) -> Figures:
-        return finding_quality(marks.values[:, :, column], patients)
+    def class_quality(self, marks: Mark, patients: Rows) -> list[Figures]:
+        return finding_quality(partial(_of_class, marks), len(self.classes), patients)
 
     def caption(self, decided: Decided, truth: Array) -> tuple[str, str]:
         said = (decided.result.prediction or {})["findings"]
         labels = zip(self.classes, truth[self._columns], strict=True)
         true = [name if label == 1 else f"{name} unknown" for name, label in labels if label != 0]
         return ", ".join(said) or "no finding", ", ".join(true) or "no finding"
+
+
+def _of_class(marks: Mark, column: int) -> tuple[Floats, Floats, Floats]:
+    chances, called, true = marks.values[:, :, column].T.copy()
+    return chances, called, true

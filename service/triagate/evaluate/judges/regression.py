@@ -2,10 +2,11 @@ import math
 
 import numpy as np
 
-from triagate.arrays import Array, Rows
+from triagate.arrays import Array, Floats, Rows
 from triagate.evaluate.judges.base import Figures, Judge, Mark
 from triagate.pipeline.gate import Decided
-from triagate.stats.intervals import bootstrap, mean, share
+from triagate.stats.intervals import mean, share
+from triagate.stats.resampling import bootstrap
 
 
 class RegressionJudge(Judge):
@@ -37,12 +38,17 @@ class RegressionJudge(Judge):
         )
 
     def quality(self, marks: Mark, patients: Rows) -> Figures:
-        def statistics(rows: Rows) -> dict[str, float]:
-            rows = rows[np.isfinite(misses[rows])]
-            if not len(rows):
-                return {"rmse": math.nan, "r2": math.nan}
-            square, spread = np.square(misses[rows]).mean(), marks.values[rows, 1].var()
-            return {"rmse": math.sqrt(square), "r2": float(1 - square / (spread or math.nan))}
+        def statistics(weights: Floats) -> dict[str, Floats]:
+            valid = np.isfinite(misses)
+            # About a value of the sample, so that equal values have no spread at all.
+            true, weights = marks.values[valid, 1] - marks.values[valid, 1][:1], weights[:, valid]
+            square, centre, power = (
+                weights @ values / weights.sum(axis=1)
+                for values in (np.square(misses[valid]), true, np.square(true))
+            )
+            spread = power - np.square(centre)
+            spread[spread <= 1e-12 * power] = np.nan
+            return {"rmse": np.sqrt(square), "r2": 1 - square / spread}
 
         misses = marks.values[:, 0] - marks.values[:, 1]
         return {

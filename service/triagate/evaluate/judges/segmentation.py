@@ -51,8 +51,8 @@ class SegmentationJudge(Judge):
     def quality(self, marks: Mark, patients: Rows) -> Figures:
         return {"dice": share(marks.values, patients), "above_floor": share(~marks.wrong, patients)}
 
-    def class_quality(self, marks: Mark, patients: Rows, column: int) -> Figures:
-        return {"dice": share(marks.values[:, column], patients)}
+    def class_quality(self, marks: Mark, patients: Rows) -> list[Figures]:
+        return [{"dice": share(overlaps, patients)} for overlaps in marks.values.T]
 
     def caption(self, decided: Decided, truth: Array) -> tuple[str, str]:
         mark = self.mark(decided, truth)
