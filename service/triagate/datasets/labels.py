@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ def from_flags(cells: Sequence[str], spec: Spec) -> Floats:
 
 
 def _flag(cell: str, finding: str, spec: Spec) -> float:
+    if cell in ("0", "1"):  # nearly every cell of a table that may have millions
+        return float(cell)
     word = plain(cell)
     if word in _BLANK:
         return _declared("blank", f"{finding!r} is blank", spec)
@@ -62,8 +65,13 @@ def _declared(key: str, fact: str, spec: Spec) -> float:
     return _MEANINGS[meaning]
 
 
+@lru_cache(maxsize=1)
+def _plain_names(names: tuple[str, ...]) -> list[str]:
+    return [plain(name) for name in names]
+
+
 def _from_list(cell: str, spec: Spec) -> Floats:
-    classes = [plain(name) for name in spec.classes]
+    classes = _plain_names(tuple(spec.classes))
     findings = {*classes, *map(plain, spec.data.other_findings)}
     nothing = set(map(plain, spec.data.no_finding)) - findings
     # A name may hold a comma itself, and pandas writes a list as ['a', 'b'].

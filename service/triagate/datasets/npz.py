@@ -8,7 +8,7 @@ import numpy as np
 
 from triagate.arrays import Array
 from triagate.datasets import labels
-from triagate.datasets.packed import load
+from triagate.datasets.packed import load, row_of
 from triagate.datasets.sample import Sample, refuse
 from triagate.errors import BadInput, SetupError
 from triagate.inputs.decoded import Decoded, from_array
@@ -49,19 +49,25 @@ def read(path: Path, spec: Spec, split: str | None, labelled: bool) -> list[Samp
     return [
         Sample(
             f"{path}[{row}]",
-            partial(_decode, case, spec),
+            partial(_decode, cases, row, spec),
             truths[row] if truths else None,
             str(arrays[groups][row]) if groups else None,
             {name: plain(str(arrays[prefix + name][row].astype(str))) for name in subgroups},
         )
-        for row, case in enumerate(cases)
+        for row in range(len(cases))
     ]
 
 
-def _decode(case: Array, spec: Spec) -> Decoded:
+def _decode(cases: Array, row: int, spec: Spec) -> Decoded:
+    case = row_of(cases, row)
     if spec.input.kind == "table":
         return from_cells([str(value) for value in case.ravel().tolist()], spec.input.columns)
     return from_array(case, spec.input.kind == "volume")
+
+
+def _mask(masks: Array, row: int, dimensions: int) -> Array:
+    mask = row_of(masks, row)
+    return mask_from_array(mask.squeeze() if mask.ndim > dimensions else mask)
 
 
 def _labels(path: Path, values: Array, names: Array | None, spec: Spec) -> list[Any]:
@@ -69,8 +75,9 @@ def _labels(path: Path, values: Array, names: Array | None, spec: Spec) -> list[
     # The file's own order of the classes may not be the model's.
     classes = [plain(name) for name in spec.classes]
     by_name = own and set(classes) <= set(own) and spec.task != "segmentation"
-    order = [own.index(name) for name in classes] if by_name else None
-    moved = [name for at, name in enumerate(classes) if name in own and own.index(name) != at]
+    places = {name: place for place, name in reversed(list(enumerate(own)))}
+    order = [places[name] for name in classes] if by_name else None
+    moved = [name for at, name in enumerate(classes) if places.get(name, at) != at]
     if moved and not order and values.dtype.kind not in "SU":
         raise SetupError(
             f"{path.name} numbers {listed(moved)} otherwise than model.toml does. Give its "
@@ -78,8 +85,7 @@ def _labels(path: Path, values: Array, names: Array | None, spec: Spec) -> list[
         )
     if spec.task == "segmentation":
         dimensions = len(spec.input.shape) - 1
-        masks = (mask.squeeze() if mask.ndim > dimensions else mask for mask in values)
-        return [partial(mask_from_array, mask) for mask in masks]
+        return [partial(_mask, values, row, dimensions) for row in range(len(values))]
     if order and values.shape[1:] == (len(own),) and len(own) > 1:
         values, order = values[:, order], None
     if spec.task == "classification":
@@ -89,6 +95,10 @@ def _labels(path: Path, values: Array, names: Array | None, spec: Spec) -> list[
             by_number = dict(enumerate(own))
             return [by_number.get(label, label) for label in values.ravel().tolist()]
         return list(values)
+
+    flags = spec.task == "multilabel" and values.shape[1:] == (len(classes),)
+    if flags and values.dtype.kind in "biuf" and ((values == 0) | (values == 1)).all():
+        return list(values.astype(np.float64))  # nothing is left to interpret, cell by cell
 
     parsed, problems = [], []
     for row, label in enumerate(values):

@@ -1,6 +1,7 @@
 """The arrays of an .npz file. Large ones are mapped from disk, so any size fits in memory."""
 
 import math
+import mmap
 import shutil
 import tempfile
 import zipfile
@@ -32,6 +33,15 @@ def load(path: Path, wanted: list[str]) -> tuple[dict[str, Array], list[str]]:
         raise SetupError(f"{path} is not a readable .npz file.") from None
 
 
+def row_of(array: Array, row: int) -> Array:
+    """One case of a loaded array. The pages that were read for it do not stay with the process."""
+    if not isinstance(mapped := array.base, mmap.mmap) or not array.flags.c_contiguous:
+        return np.asarray(array[row])
+    case = np.array(array[row])
+    mapped.madvise(mmap.MADV_DONTNEED)
+    return case
+
+
 def _array(stream: IO[bytes], member_size: int, path: Path) -> Array:
     shape, fortran, dtype = read_header(stream)
     if dtype.hasobject:
@@ -45,7 +55,7 @@ def _array(stream: IO[bytes], member_size: int, path: Path) -> Array:
     return np.ndarray(shape or (1,), dtype, data, order="F" if fortran else "C")
 
 
-def _mapped(stream: IO[bytes], size: int, path: Path) -> Array:
+def _mapped(stream: IO[bytes], size: int, path: Path) -> mmap.mmap:
     if size > shutil.disk_usage(folder := tempfile.gettempdir()).free:
         raise SetupError(
             f"An array of {path.name} takes {size // 2**20:,} MiB when unpacked, and {folder} has "
@@ -54,4 +64,4 @@ def _mapped(stream: IO[bytes], size: int, path: Path) -> Array:
     with tempfile.TemporaryFile() as copy:  # it has no name, and lasts as long as the map
         shutil.copyfileobj(stream, copy)
         copy.flush()
-        return np.memmap(copy, np.uint8, "r")
+        return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)

@@ -15,16 +15,16 @@ _SLOW_IN_A_ROW = 3  # fewer may be an import, or a busy machine
 
 
 def in_order(
-    work: Callable[[Item], Outcome], items: Iterable[Item], cores: int
+    work: Callable[[Item], Outcome], items: Iterable[Item], cores: int, slow: bool = False
 ) -> Iterator[Outcome]:
-    """`map`, on `cores` threads once items prove slow, and at most one item a core ahead."""
-    rest, slow = iter(items), 0
-    for item in rest:
+    """`map`, on `cores` threads once items prove to be `slow`, and at most one a core ahead."""
+    rest, run = iter(items), 0
+    for item in () if slow and cores > 1 else rest:
         began = time.perf_counter()
         outcome = work(item)
-        slow = slow + 1 if time.perf_counter() - began > _WORTH_A_THREAD_SECONDS else 0
+        run = run + 1 if time.perf_counter() - began > _WORTH_A_THREAD_SECONDS else 0
         yield outcome
-        if slow >= _SLOW_IN_A_ROW and cores > 1:
+        if run >= _SLOW_IN_A_ROW and cores > 1:
             break
     pending: deque[Future[Outcome]] = deque()
     with ThreadPoolExecutor(cores) as threads:

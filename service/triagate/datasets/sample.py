@@ -13,7 +13,7 @@ from triagate.spec import Spec
 _PROBLEMS_SHOWN = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sample:
     """`label` goes by the task.
 

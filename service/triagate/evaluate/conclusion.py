@@ -4,12 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from triagate.build.wording import describe_promise, percent
 from triagate.bundle import Ladder, Manifest
 from triagate.evaluate.findings import Check, Findings, Standing
 from triagate.evaluate.judges import judge_for
 from triagate.evaluate.measures import standing
 from triagate.evaluate.wording import describe_damage, phrase
+from triagate.tasks.base import some
 
 Verdict = Standing | Literal["uncertified"]
 
@@ -95,13 +98,13 @@ def _warnings(found: Findings, manifest: Manifest, ladder: Ladder) -> list[str]:
     rates = [(name, group.figures["accepted_error"]) for name, group in groups]
     over = [
         f"{name}, {phrase('error', rate)}"
-        for name, rate in rates
+        for name, rate in sorted(rates, key=lambda pair: -np.nan_to_num(pair[1].low))
         if standing(rate, policy.max_error) == "broken"
     ]
     if over:
         warnings.append(
             f"The error among accepted cases is over {percent(policy.max_error)} in some groups, "
-            f"which a marginal bound does not prevent: {'; '.join(over)}."
+            f"which a marginal bound does not prevent: {some(over, '; ')}."
         )
     warnings += [
         f"It accepted {phrase('acceptance', met.acceptance)} of the out-of-domain cases in "

@@ -2,7 +2,7 @@
 
 import math
 
-from triagate.evaluate.findings import Census, Findings, Stress
+from triagate.evaluate.findings import Census, Findings, Group, Stress
 from triagate.stats.intervals import Figure
 
 _SHARES = {
@@ -54,6 +54,9 @@ _DAMAGE = {
     "compression": "JPEG, quality {:g}",
 }
 
+LONG_TABLE = 40  # rows. A longer one shows its worst, and folds the others away
+TABLE_TOP = 15
+
 Cell = tuple[str, str]  # a value and its interval
 NO_CELL = ("n/a", "")
 
@@ -74,6 +77,16 @@ def cell(key: str, figure: Figure) -> Cell:
 def phrase(key: str, figure: Figure) -> str:
     value, reach = cell(key, figure)
     return f"{value} ({reach})" if reach else value
+
+
+def worst_first(groups: list[Group]) -> list[Group]:
+    """By the lower end of the error among accepted cases. A short list keeps its own order."""
+
+    def badness(group: Group) -> list[float]:
+        lows = (group.figures[key].low for key in ("accepted_error", "error"))
+        return [-1 if math.isnan(low) else low for low in lows]
+
+    return sorted(groups, key=badness, reverse=True) if len(groups) > LONG_TABLE else groups
 
 
 def describe_damage(stress: Stress) -> str:

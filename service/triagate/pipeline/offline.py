@@ -1,14 +1,15 @@
 """Deciding cases on disk, with nothing stored."""
 
+import logging
 import math
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from triagate import inputs
 from triagate.bundle import Bundle
 from triagate.datasets import Sample, open_samples
+from triagate.datasets.reading import in_order
 from triagate.errors import BadInput
 from triagate.pipeline.gate import Decided, Gate
 from triagate.runtime.device import Device, core_count
@@ -27,18 +28,15 @@ def decide_files(
     samples = [sample for path in paths for sample in open_samples(path, spec, split, False)]
     threads = min(cores, len(samples))
     gate = Gate(bundle, device, cores // threads)
+    if gate.passed_over:
+        logging.getLogger(__name__).warning(gate.passed_over)
     size = max(
         1, min(_BATCH, len(samples) // threads, _BATCH_VALUES // math.prod(spec.input.shape))
     )
     size = 1 if spec.input.tile else size
-    pending: deque[Future[list[Outcome]]] = deque()
-    with ThreadPoolExecutor(threads) as executor:
-        for start in range(0, len(samples), size):
-            pending.append(executor.submit(_decide, gate, samples[start : start + size]))
-            if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
-        for batch in pending:
-            yield from batch.result()
+    batches = (samples[start : start + size] for start in range(0, len(samples), size))
+    for outcomes in in_order(partial(_decide, gate), batches, threads, slow=True):
+        yield from outcomes
 
 
 def _decide(gate: Gate, samples: Sequence[Sample]) -> list[Outcome]:

@@ -18,6 +18,8 @@ Cases = Sequence[Prepared]
 Answer = dict[str, Any]
 Files = dict[str, bytes]  # by name; the part before the first dot is the file's role
 
+MOST_NAMED = 8
+
 
 class Calibration(Section):
     temperature: float = 1.0  # from the tuning split
@@ -166,6 +168,12 @@ class Task(ABC):
     @abstractmethod
     def conform(self, measures: Floats) -> list[float]:
         """The conformal cut-offs."""
+
+
+def some(names: Sequence[str], separator: str = ", ") -> str:
+    """For a sentence, in which a thousand names would bury the rest."""
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return separator.join(names[:MOST_NAMED]) + more
 
 
 def check_count(shape: Sequence[int], allowed: Sequence[int], file: str, because: str) -> None:

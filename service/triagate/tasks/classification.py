@@ -26,6 +26,7 @@ from triagate.tasks.base import (
     Tally,
     Task,
     check_count,
+    some,
 )
 from triagate.tasks.scores import as_logits, check_kind, split_entropy
 
@@ -107,7 +108,7 @@ class Classification(Task):
             name for name, cut in zip(self.spec.classes, cutoffs, strict=True) if math.isinf(cut)
         ]
         return f"Prediction sets hold the truth for at least {share} of each class's cases." + (
-            f" Every set holds {', '.join(rare)}, for want of labels." if rare else ""
+            f" Every set holds {some(rare)}, for want of labels." if rare else ""
         )
 
     def truth(self, label: Any, case: Prepared) -> Array:

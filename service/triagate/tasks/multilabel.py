@@ -20,6 +20,7 @@ from triagate.stats.certify import Risk
 from triagate.stats.conformal import conformal_cutoff
 from triagate.stats.entropy import softmax_with_entropy
 from triagate.tasks.base import (
+    MOST_NAMED,
     Answer,
     Calibration,
     Cases,
@@ -28,6 +29,7 @@ from triagate.tasks.base import (
     Tally,
     Task,
     check_count,
+    some,
 )
 from triagate.tasks.scores import as_logits, check_kind, split_entropy
 
@@ -104,13 +106,15 @@ class Multilabel(Task):
     @property
     def error(self) -> str:
         verb = "miss" if self.spec.policy.rule_out else "are wrong about"
+        if len(self._counted) > MOST_NAMED:
+            return f"{verb} any of the {len(self._counted):,} findings that count"
         return f"{verb} {' or '.join(self._counted)}"
 
     def coverage(self, share: str) -> str:
         cutoffs = zip(self._counted, self.calibration.cutoffs, strict=True)
         rare = [name for name, cutoff in cutoffs if math.isinf(cutoff)]
         return f"A finding that is present is listed as possible at least {share} of the time." + (
-            f" {', '.join(rare)} will always be listed, for want of labels." if rare else ""
+            f" {some(rare)} will always be listed, for want of labels." if rare else ""
         )
 
     def truth(self, label: Any, case: Prepared) -> Array:

@@ -43,8 +43,8 @@ class Segmentation(Task):
         for block in blocks(flat):
             logits = as_logits(flat[..., block], self.spec.model.output, np.float32)
             probabilities, entropy = softmax_with_entropy(logits, axis=2)
-            probabilities.sum(axis=1, out=chances[..., block])
-            entropy.sum(axis=1, out=entropies[:, block])
+            chances[..., block] = probabilities.sum(axis=1)
+            entropies[:, block] = entropy.sum(axis=1)
             votes[..., block] = labels_of(probabilities, axis=2)
         return Tally((chances.reshape(cases, -1, *size), entropies), votes)
 
