@@ -14,7 +14,7 @@ Binning = Literal["fixed", "quantile"]
 
 def bins_of(forecasts: Floats, binning: Binning) -> Rows:
     """Each forecast's bin. A bin holds its upper edge, and equal forecasts are never parted."""
-    edges = _SHARES if binning == "fixed" else np.quantile(forecasts, _SHARES)
+    edges = _SHARES if binning == "fixed" else np.sort(forecasts)[_ranks(len(forecasts))]
     return np.searchsorted(edges, forecasts)
 
 
@@ -34,8 +34,8 @@ def calibration_error(
         if not (pairs := (counts := drawn[cases]).sum()):
             return math.nan
         edges = _SHARES
-        if binning == "quantile":  # the forecast under a quantile parts the others as it would
-            edges = ranked[np.searchsorted(counts.cumsum(), (pairs - 1) * _SHARES, "right")]
+        if binning == "quantile":
+            edges = ranked[np.searchsorted(counts.cumsum(), _ranks(int(pairs)), "right")]
         starts = np.unique(np.r_[0, np.searchsorted(ranked, edges, "right")])
         return float(
             np.abs(np.add.reduceat(counts * gaps, starts[starts < len(gaps)])).sum() / pairs
@@ -44,6 +44,11 @@ def calibration_error(
     if weights is None:
         return np.array(error(np.ones(len(forecasts))))
     return np.array([error(drawn) for drawn in np.ascontiguousarray(weights)])
+
+
+def _ranks(count: int) -> Rows:
+    """Of the forecasts at or just under the quantiles, in exact arithmetic."""
+    return (count - 1) * np.arange(1, BINS) // BINS
 
 
 def surprise(chances: Array) -> Floats:

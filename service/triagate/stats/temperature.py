@@ -4,9 +4,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from triagate.arrays import Floats
+from triagate.arrays import Array, Floats
 
 _TRIED = np.log(np.geomspace(1e-4, 1e4, 17))
+_NEGLIGIBLE = -100.0  # as an exponent. Far under it, `exp` is many times slower
+
+
+def tempered_likelihood(logits: Floats, labels: Array) -> Callable[[float], Floats]:
+    """From cases x passes x classes: the log of the true class's chance, at any temperature."""
+    shifted = logits - logits.max(axis=2, keepdims=True)
+    true, scratch = shifted[np.arange(len(labels)), :, labels], np.empty_like(shifted)
+
+    def log_likelihood(temperature: float) -> Floats:
+        np.maximum(np.divide(shifted, temperature, out=scratch), _NEGLIGIBLE, out=scratch)
+        return np.asarray(true / temperature - np.log(np.exp(scratch, out=scratch).sum(axis=2)))
+
+    return log_likelihood
 
 
 def fit_temperature(log_likelihood: Callable[[float], Floats]) -> float:

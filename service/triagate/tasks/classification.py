@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from triagate.spec import plain
 from triagate.stats.certify import Risk
 from triagate.stats.conformal import adaptive_scores, conformal_cutoff
 from triagate.stats.entropy import dirichlet_entropy, log_softmax, softmax_with_entropy
-from triagate.stats.temperature import fit_temperature
+from triagate.stats.temperature import fit_temperature, tempered_likelihood
 from triagate.tasks.base import (
     Answer,
     Calibration,
@@ -147,9 +147,7 @@ class Classification(Task):
             # With no error to learn from, the loss falls all the way to a temperature of zero.
             return Calibration()
         return Calibration(
-            temperature=fit_temperature(
-                lambda temperature: self._log_probabilities(outputs, temperature)[rows, :, labels]
-            ),
+            temperature=fit_temperature(self._log_likelihood(outputs, labels)),
             free_ranks=int(np.quantile(ranks, self.spec.policy.coverage, method="higher")),
         )
 
@@ -197,6 +195,14 @@ class Classification(Task):
         if self._evidential:
             return log_softmax(np.log(_concentration(outputs, temperature)))
         return log_softmax(as_logits(outputs, self.spec.model.output) / temperature)
+
+    def _log_likelihood(self, outputs: Floats, labels: Array) -> Callable[[float], Floats]:
+        rows = np.arange(len(labels))
+        if self._evidential:
+            return lambda temperature: self._log_probabilities(outputs, temperature)[
+                rows, :, labels
+            ]
+        return tempered_likelihood(as_logits(outputs, self.spec.model.output), labels)
 
     def _nonconformity(self, estimate: Estimate, cases: Cases) -> Floats:
         kind = self.spec.policy.sets
