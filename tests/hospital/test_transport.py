@@ -1,6 +1,7 @@
 """DICOM over TLS in both directions, and a transfer that SIGTERM finds under way."""
 
 import io
+import socket
 import ssl
 
 from pydicom import dcmread
@@ -63,7 +64,8 @@ def test_images_and_results_travel_over_tls_and_a_stop_waits_for_the_transfer(bu
         with Triagate([bundle.path], tmp_path / "state", *options) as server:
             assert not call(None).is_established
             assert not call(context(ssl.Purpose.SERVER_AUTH, own=None)).is_established
-            association = call(context(ssl.Purpose.SERVER_AUTH))
+            with socket.create_connection(("127.0.0.1", port)):  # silent, and in nobody's way
+                association = call(context(ssl.Purpose.SERVER_AUTH))
             assert send(association) == 0
             eventually(lambda: reports)
 

@@ -25,10 +25,10 @@ if "triagate.serving.worker" in sys.orig_argv:
     from triagate.errors import SetupError
     from triagate.pipeline import Gate
 
-    def load(self, bundle, *args, load=Gate.__init__):
+    def load(self, bundle, *args, load=Gate.__init__, **options):
         if os.path.exists(os.path.join(os.path.dirname(__file__), bundle.version)):
             raise SetupError("It lacks a library.")
-        load(self, bundle, *args)
+        load(self, bundle, *args, **options)
 
     Gate.__init__ = load
 """
@@ -54,7 +54,7 @@ def replicas(bundle, tmp_path_factory):
     with Redis(folder / "redis") as redis:
         options = "--redis-url", redis.url, "--blobs", folder / "blobs", "--workers", 1
         first = Triagate([bundle.path], folder / "first", *options, "--max-upload-mib", 1)
-        second = Triagate([bundle.path], folder / "second", *options)
+        second = Triagate([], folder / "second", *options)
         second.environment["PYTHONPATH"] = f"{folder}:{second.environment.get('PYTHONPATH', '')}"
         second.cannot_load = lambda each: folder / each.version
         with first, second:

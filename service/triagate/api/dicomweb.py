@@ -1,6 +1,7 @@
 """STOW-RS (DICOM PS3.18 10.5)."""
 
 import asyncio
+import re
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -16,6 +17,7 @@ router = APIRouter(prefix="/dicomweb", max_body_size=UNLIMITED)
 _CLASS, _INSTANCE, _URL = "00081150", "00081155", "00081190"
 _WARNING, _FAILURE = "00081196", "00081197"
 _FAILED, _STORED, _OTHER_FAILURES = "00081198", "00081199", "0008119A"
+_UID = re.compile(r"[0-9.]{1,64}")
 _RESPONSES: dict[int | str, dict[str, Any]] = {
     202: {"description": "Some instances failed, or matched no route"},
     409: {"description": "Every instance failed"},
@@ -47,8 +49,9 @@ async def store_instances(
         item: dict[str, Any] = {}
         try:
             instance = await asyncio.to_thread(read_instance, content)
-            item[_CLASS] = _element("UI", instance.values("SOPClassUID")[0])
-            item[_INSTANCE] = _element("UI", instance.values("SOPInstanceUID")[0])
+            for tag, keyword in ((_CLASS, "SOPClassUID"), (_INSTANCE, "SOPInstanceUID")):
+                if _UID.fullmatch(uid := instance.values(keyword)[0]):  # or it may be any text
+                    item[tag] = _element("UI", uid)
             if study and instance.header.StudyInstanceUID != study:
                 raise BadRequest("It belongs to another study.", "other_study")
             receipt = await receiver.receive(caller.name, instance, model)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from functools import partial
 from ipaddress import ip_address
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -71,6 +72,9 @@ class Listener:
             (evt.EVT_CONN_CLOSE, self._vacate),
         ]
         tls = self._settings.tls and self._settings.tls.context(server=True)
+        if tls:  # pynetdicom would shake hands as it accepts, where one silent caller blocks all
+            lazily = partial(tls.wrap_socket, do_handshake_on_connect=False)
+            tls.wrap_socket = lazily  # type: ignore[method-assign]
         try:
             entity.start_server((host, port), block=False, ssl_context=tls, evt_handlers=handlers)
         except OSError as error:

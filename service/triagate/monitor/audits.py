@@ -12,7 +12,6 @@ from triagate.stats.alarms import AUDIT_BETS, after_audits
 
 FALSE_PAUSE_AUDITS = 5000
 _MOST_PLACES = 256
-_PATIENCE_SECONDS = 3 * 24 * 3600
 
 
 class Place(Struct, array_like=True):
@@ -20,7 +19,6 @@ class Place(Struct, array_like=True):
 
     right: int
     case_id: str
-    at: int = 0
     wrong: bool = False
     waiting: bool = True
 
@@ -30,8 +28,8 @@ class Audits(Struct):
     places: list[Place] = []
     right: int = 0  # since the last of them
 
-    def dispute(self, case_id: str, at: float = 0) -> None:
-        self.places.append(Place(self.right, case_id, int(at)))
+    def dispute(self, case_id: str) -> None:
+        self.places.append(Place(self.right, case_id))
         self.right = 0
 
     def settle(self, case_id: str, wrong: bool | None) -> None:
@@ -46,21 +44,19 @@ class Audits(Struct):
         place.right += wrong is False
         place.wrong, place.waiting = bool(wrong), False
 
-    def weigh(self, limit: float, now: float = 0) -> float:
+    def weigh(self, limit: float, stuck: bool = False) -> float:
         """The highest evidence since the oldest open dispute. It forgets what is final.
 
-        A waiting audit is taken as right, so the evidence is no more than it will prove to be. But
-        one that nobody settles is taken as wrong, or too few readers would hide every error.
+        A waiting audit is taken as right, so the evidence is no more than it will be. While
+        disputes are `stuck` it is taken as wrong, or too few readers would hide every error.
         """
         r, peak, final = np.array(self.r or [0.0] * AUDIT_BETS), 0.0, 0
         for number, place in enumerate(self.places):
-            crowded_out = len(self.places) - number > _MOST_PLACES
-            stuck = place.waiting and (crowded_out or now - place.at > _PATIENCE_SECONDS)
             right = place.right + (place.waiting and not stuck)
-            r = after_audits(r, right, place.wrong or stuck, limit)
+            r = after_audits(r, right, place.wrong or (place.waiting and stuck), limit)
             peak = max(peak, float(r.mean()))
             # A dispute that loses its place takes a new one when it settles.
-            if final == number and (not place.waiting or crowded_out):
+            if final == number and (not place.waiting or len(self.places) - final > _MOST_PLACES):
                 self.r, final = r.tolist(), final + 1
         del self.places[:final]
         return max(peak, float(after_audits(r, self.right, False, limit).mean()))

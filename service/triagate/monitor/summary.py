@@ -1,5 +1,6 @@
 """All that is kept of one bundle's traffic. Its size does not grow with the number of cases."""
 
+import math
 import time
 from collections.abc import Sequence
 from typing import Self
@@ -17,6 +18,7 @@ from triagate.monitor.events import Logged, announcement
 
 FORMAT = 1
 MONITOR = "(monitor)"  # as an actor; no key can have this name
+_PATIENCE_SECONDS = 3 * 24 * 3600
 
 
 class Pause(Struct, frozen=True):
@@ -38,6 +40,7 @@ class Summary(Struct, kw_only=True):
     steered: Audits = field(default_factory=Audits)
     miss_limits: dict[str, float] = {}  # by class
     misses: dict[str, Audits] = {}  # by class, with blind and steered reads apart as above
+    disputed_at: float | None = None  # of the first dispute since any was settled
     evidence: float = 0.0
     pause: Pause | None = None
     changed_at: float | None = None  # when the audits or a drift alarm last showed a change
@@ -79,6 +82,10 @@ class Summary(Struct, kw_only=True):
                 self.cohorts.take(event, stratum)
                 if event.agreed is not None:
                     self.compared, self.agreed = self.compared + 1, self.agreed + event.agreed
+                if event.type == "case.disputed":
+                    self.disputed_at = self.disputed_at or event.at
+                elif event.disputed:
+                    self.disputed_at = None
                 if self.limit and stratum.accepted and event.type != "case.opened":
                     self._audit(event, self.audits if stratum.blind else self.steered)
                     audited = True
@@ -89,7 +96,8 @@ class Summary(Struct, kw_only=True):
             bounds = [(self.audits, self.limit), (self.steered, self.limit)]
             for key, audits in self.misses.items():
                 bounds.append((audits, self.miss_limits[key.partition(":")[2]]))
-            self.evidence = max(audits.weigh(limit, events[-1].at) for audits, limit in bounds)
+            stuck = events[-1].at - (self.disputed_at or math.inf) > _PATIENCE_SECONDS
+            self.evidence = max(audits.weigh(limit, stuck) for audits, limit in bounds)
             if self.evidence >= FALSE_PAUSE_AUDITS and not self._paused_by_audits:
                 # It replaces an admin's pause, or they would resume without knowing.
                 self.changed_at, self.pause = time.time(), None
@@ -102,6 +110,7 @@ class Summary(Struct, kw_only=True):
             return []
         if self._paused_by_audits:
             self.audits, self.steered, self.misses, self.evidence = Audits(), Audits(), {}, 0.0
+            self.disputed_at = None
         self.pause = Pause(time.time(), actor) if paused else None
         return [announcement("model.paused" if paused else "model.resumed", self.model, actor)]
 
@@ -117,12 +126,12 @@ class Summary(Struct, kw_only=True):
             would_miss = stratum.accepted and name not in stratum.predicted
             if event.type != "case.disputed":
                 audits.settle(event.case_id, would_miss if name in named(event.answer) else None)
-            elif would_miss and name in named(event.answer):
-                audits.dispute(event.case_id, event.at)
+            elif would_miss:
+                audits.dispute(event.case_id)
 
     @staticmethod
     def _audit(event: Logged, audits: Audits) -> None:
         if event.type == "case.disputed":
-            audits.dispute(event.case_id, event.at)
+            audits.dispute(event.case_id)
         else:
             audits.settle(event.case_id, event.contradicts if event.answer else None)

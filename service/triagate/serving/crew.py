@@ -9,6 +9,8 @@ import os
 from collections.abc import Iterable
 from typing import Self
 
+from msgspec.structs import replace
+
 from triagate.bundle import Bundle
 from triagate.runtime.device import Device, core_count, gpu_count
 from triagate.serving.messages import Loaded, Start
@@ -35,12 +37,22 @@ class Crew:
             {"CUDA_VISIBLE_DEVICES": visible[n % gpus]} if gpus else {} for n in range(self.size)
         ]
         self.workers: dict[int, WorkerProcess] = {}
-        self.models: dict[str, Loaded] = {}
 
-    async def start(self) -> Self:
+    @property
+    def models(self) -> dict[str, Loaded]:
+        """Where workers differ, a fault is what must be known."""
+        return {
+            name: max(
+                (worker.ready.models[name] for worker in self.workers.values()),
+                key=lambda loaded: bool(loaded.fault),
+            )
+            for name in self.bundles
+        }
+
+    async def start(self, lazily: bool = False) -> Self:
         """Raises SetupError, and leaves no process behind, unless every worker loads."""
         try:
-            hiring = map(self.hire, range(self.size))
+            hiring = (self.hire(place, lazily) for place in range(self.size))
             for outcome in await asyncio.gather(*hiring, return_exceptions=True):
                 if isinstance(outcome, BaseException):
                     raise outcome
@@ -49,12 +61,9 @@ class Crew:
             raise
         return self
 
-    async def hire(self, place: int) -> None:
-        self.workers[place] = await WorkerProcess.start(self._start, self._environments[place])
-        # Where workers differ, as on unlike GPUs, a fault is what must be known.
-        for name in self.bundles:
-            loads = [worker.ready.models[name] for worker in self.workers.values()]
-            self.models[name] = max(loads, key=lambda loaded: bool(loaded.fault))
+    async def hire(self, place: int, lazily: bool = True) -> None:
+        start = replace(self._start, lazily=lazily)
+        self.workers[place] = await WorkerProcess.start(start, self._environments[place])
 
     async def dismiss(self) -> None:
         for worker in self.workers.values():

@@ -103,7 +103,7 @@ class Lineup:
                 return await self._hire(wanted)
             except SetupError as error:  # it starts all the same, so that an admin can roll back
                 self._fail(wanted, self.given, error)
-        return await crew.start()
+        return await crew.start(lazily=True)
 
     async def _follow(self) -> None:
         """One step. Loading takes a while, so only the next step, on a new reading, switches."""

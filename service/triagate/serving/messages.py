@@ -15,6 +15,7 @@ class Start(Struct):
     device: Device
     threads: int
     niceness: int
+    lazily: bool = False  # a decoder is checked when it is first needed
 
 
 class Loaded(Struct):
@@ -47,11 +48,18 @@ class Failed(Struct, array_like=True, tag=True):
     message: str
 
 
-class Tiles(Struct):
+class Tiles(Struct, tag=True):
     """Sent ahead of a batch's outcomes, since its bytes do not show how many tiles it has."""
 
     model: str
     count: int
+
+
+class Fault(Struct, tag=True):
+    """Sent ahead of a batch's outcomes, if a check that was put off has now failed."""
+
+    model: str
+    reason: str
 
 
 def frame(message: object) -> tuple[bytes, bytes]:

@@ -10,9 +10,9 @@ from typing import Self
 from msgspec import msgpack
 
 from triagate.errors import SetupError
-from triagate.serving.messages import LENGTH, Done, Failed, Job, Ready, Start, Tiles, frame
+from triagate.serving.messages import LENGTH, Done, Failed, Fault, Job, Ready, Start, Tiles, frame
 
-_decode = msgpack.Decoder(list[Done | Failed] | Tiles).decode
+_decode = msgpack.Decoder(list[Done | Failed] | Tiles | Fault).decode
 _LOAD_SECONDS = 900
 _SLACK_SECONDS = 30
 # Or glibc maps each large buffer afresh, and its page faults take a third of a large image's time.
@@ -63,9 +63,12 @@ class WorkerProcess:
         """Raises EOFError or ConnectionError if the worker dies, and TimeoutError if it hangs."""
         self._writer.writelines(frame(jobs))
         async with asyncio.timeout(time_limit(jobs, self.ready)) as limit:
-            while isinstance(message := _decode(await self._receive()), Tiles):
-                more = message.count * self.ready.models[message.model].case_seconds
-                limit.reschedule((limit.when() or 0) + more)
+            while not isinstance(message := _decode(await self._receive()), list):
+                loaded = self.ready.models[message.model]
+                if isinstance(message, Fault):
+                    loaded.fault = message.reason
+                else:
+                    limit.reschedule((limit.when() or 0) + message.count * loaded.case_seconds)
         return message
 
     def kill(self) -> None:

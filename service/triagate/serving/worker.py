@@ -22,7 +22,18 @@ from triagate.errors import SetupError, TriagateError
 from triagate.inputs.kept import keep, keep_depth
 from triagate.pipeline import Gate
 from triagate.runtime.tiled import windows
-from triagate.serving.messages import LENGTH, Done, Failed, Job, Loaded, Ready, Start, Tiles, frame
+from triagate.serving.messages import (
+    LENGTH,
+    Done,
+    Failed,
+    Fault,
+    Job,
+    Loaded,
+    Ready,
+    Start,
+    Tiles,
+    frame,
+)
 
 _OVERLAPPED_CASES = 64
 _LOADING_NICENESS = 5  # never ahead of the workers that serve meanwhile
@@ -96,9 +107,9 @@ def _load(start: Start) -> tuple[dict[str, Gate], Ready]:
         began, bundle = time.monotonic(), open_bundle(Path(path))
         if bundle.version != version:
             raise SetupError(f"{path} was replaced while it was being served. Restart the service.")
-        gate = gates[bundle.name] = Gate(bundle, start.device, start.threads)
-        # Loading includes full runs of the probe files, so a multiple of it is ample for a case.
-        seconds = 3 * (time.monotonic() - began)
+        gate = gates[bundle.name] = Gate(bundle, start.device, start.threads, lazily=start.lazily)
+        # Loading includes a full run of a probe file, so a multiple of it is ample for a case.
+        seconds = 10 * (time.monotonic() - began)
         ready.models[bundle.name] = Loaded(
             gate.device, gate.fault, seconds, gate.ladder.name, gate.passed_over
         )
@@ -135,7 +146,13 @@ def serve(stream: BufferedRWPair) -> None:
     worker = Worker(gates, start.threads, lambda tiles: _send(stream, tiles))
     decode = msgpack.Decoder(list[Job]).decode
     while True:
-        _send(stream, worker.run(decode(_receive(stream))))
+        outcomes = worker.run(decode(_receive(stream)))
+        for name, gate in gates.items():
+            if gate.fault and not ready.models[name].fault:
+                ready.models[name].fault = gate.fault
+                _send(stream, Fault(name, gate.fault))
+        _send(stream, outcomes)
+        del outcomes  # or a large input's kept copy would stay through the next batch
 
 
 if __name__ == "__main__":
