@@ -11,6 +11,8 @@ from schemathesis.checks import not_a_server_error
 from tests.support import encode, strange_case
 from triagate.api.routes import fastapi_app
 
+schemathesis.serializer.alias("application/zip", "application/octet-stream")
+
 EXAMPLES = 200 if os.environ.get("TRIAGATE_TEST_LONG") else 5
 SCHEMA = schemathesis.openapi.from_dict(fastapi_app().openapi())
 # Those that take something away come last.

@@ -1,0 +1,56 @@
+"""The short cuts of a search must find what a look at every case finds."""
+
+import asyncio
+import random
+import time
+from itertools import product
+
+from triagate.cases import Case, ModelId, Result, Uncertainty
+from triagate.review import search
+from triagate.review.ledger import open_ledger
+
+HOUR = 3600
+
+
+def test_search_agrees_with_a_full_scan(tmp_path, monkeypatch):
+    for name, value in {"_PAGE": 10, "_PAGES_A_CALL": 3, "_LOADS_A_CALL": 5}.items():
+        monkeypatch.setattr(search, name, value)
+    draw, start, made = random.Random(0), time.time() - 200 * HOUR, []
+    for number in range(200):
+        decision = draw.choice(["accept", "review"])
+        result = Result(ModelId("bars", "1"), decision, [], None, Uncertainty(0, 0, 0), 1, 0, 0)
+        made.append(
+            Case(
+                id=str(number),
+                caller="ward",
+                created_at=start + number * HOUR + draw.uniform(-100, 100),
+                digest="",
+                result=result,
+                audit=False,
+                audit_rate=0,
+                settled=decision == "review" and (number < 90 or draw.random() < 0.5),
+            )
+        )
+
+    async def everything(ledger, query):
+        found, cursor = await search.search(ledger, query, lambda _: True, None, 7)
+        while cursor:
+            more, cursor = await search.search(ledger, query, lambda _: True, cursor, 7)
+            found += more
+        return [case.id for case in found]
+
+    async def run():
+        async with open_ledger(tmp_path, None) as ledger:
+            await asyncio.gather(*(ledger.add(case, {}) for case in made))
+            states, moments = [None, "accepted", "queued", "claimed", "reviewed"], [0, 60, 140, 300]
+            for queue_read, state, since, until in product([5, 999], states, moments[:2], moments):
+                monkeypatch.setattr(search, "_QUEUE_READ", queue_read)
+                query = search.Query(None, state, None, start + since * HOUR, start + until * HOUR)
+                assert await everything(ledger, query) == [
+                    case.id
+                    for case in made[::-1]
+                    if query.since <= case.created_at < query.until
+                    if state in (None, case.state(time.time()))
+                ]
+
+    asyncio.run(run())
