@@ -1,9 +1,6 @@
 """The service's handle on one worker process."""
 
 import asyncio
-import os
-import socket
-import sys
 from contextlib import suppress
 from typing import Self
 
@@ -11,12 +8,11 @@ from msgspec import msgpack
 
 from triagate.errors import SetupError
 from triagate.serving.messages import LENGTH, Done, Failed, Fault, Job, Ready, Start, Tiles, frame
+from triagate.serving.spawning import spawn
 
 _decode = msgpack.Decoder(list[Done | Failed] | Tiles | Fault).decode
 _LOAD_SECONDS = 900
 _SLACK_SECONDS = 30
-# Or glibc maps each large buffer afresh, and its page faults take a third of a large image's time.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
 
 
 class WorkerProcess:
@@ -34,16 +30,7 @@ class WorkerProcess:
     @classmethod
     async def start(cls, start: Start, environment: dict[str, str]) -> Self:
         """Returns once the worker has loaded and probed every bundle."""
-        ours, theirs = socket.socketpair()
-        for end in (ours, theirs):  # a large input then takes fewer turns of the event loop
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
-        with theirs:
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "triagate.serving.worker", str(theirs.fileno())),
-                pass_fds=[theirs.fileno()],
-                stdin=asyncio.subprocess.DEVNULL,
-                env={**_ALLOCATOR, **os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
-            )
+        process, ours = await spawn(environment)
         worker = cls(process, *await asyncio.open_unix_connection(sock=ours, limit=2**22))
         try:
             worker._writer.writelines(frame(start))

@@ -11,6 +11,8 @@ from triagate.runtime.device import Device, core_count, gpu_count
 
 Spawned = tuple[asyncio.subprocess.Process, socket.socket]
 
+# Or glibc maps each large buffer afresh, and its page faults take a third of a large image's time.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
 _early: list[Spawned] = []
 
 
@@ -35,11 +37,13 @@ async def head_start(device: Device, workers: int | None) -> AsyncIterator[None]
 
 async def _spawn(environment: dict[str, str]) -> Spawned:
     ours, theirs = socket.socketpair()
+    for end in (ours, theirs):  # a large input then takes fewer turns of the event loop
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
     with theirs:
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "triagate.serving.worker", str(theirs.fileno())),
             pass_fds=[theirs.fileno()],
             stdin=asyncio.subprocess.DEVNULL,
-            env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
+            env={**_ALLOCATOR, **os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
         )
     return process, ours
