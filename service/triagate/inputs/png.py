@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 import imagecodecs
+import kornia_rs
 import numpy as np
 
 from triagate.arrays import Array
@@ -43,8 +44,6 @@ def decode(content: bytes) -> Decoded:
 
 def _pixels(content: bytes, shape: tuple[int, int], depth: int, colour: int) -> Array:
     if depth >= 8 and colour in _MODES:
-        import kornia_rs
-
         codec = kornia_rs.io
         with suppress(Exception):  # libpng has the last word on a file that this one refuses
             read = codec.decode_image_png_u8 if depth == 8 else codec.decode_image_png_u16
