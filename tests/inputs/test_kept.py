@@ -2,6 +2,7 @@
 
 import io
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
@@ -19,6 +20,7 @@ from tests.inputs.samples import (
 from tests.support import encode
 from triagate import inputs
 from triagate.inputs import kept
+from triagate.inputs.decoded import without_spare_channels
 
 NAME = b"Planted^Name"
 
@@ -99,3 +101,14 @@ def test_a_kept_volume_that_runs_from_black_to_white_gives_the_same_tensor(conte
     spec = volume_spec(intensity="file")
     again, _ = kept.show(kept.keep(inputs.decode(content, spec)), spec)
     assert prepared(again, spec).tensor == pytest.approx(prepared(content, spec).tensor, abs=1e-6)
+
+
+def test_every_kind_of_png_is_kept_with_the_pixels_that_libpng_reads(data):
+    spec, files = image_spec(), sorted((data / "pngsuite").glob("*.png"))
+    assert len(files) > 100
+    for file in files:
+        decoded = inputs.decode(content := file.read_bytes(), spec)
+        assert np.array_equal(kept.reopen(kept.keep(decoded), spec).values, decoded.values)
+        if b"eXIf" not in content:
+            expected = without_spare_channels(imagecodecs.png_decode(content))
+            assert np.array_equal(decoded.values, expected), file.name

@@ -13,6 +13,7 @@ from triagate.arrays import Array
 from triagate.errors import BadInput
 from triagate.inputs.decoded import Decoded, check_size, exif_orientation, image, upright
 
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER = struct.Struct(">IIBB")  # width, height, depth and colour type
 _CHUNK = struct.Struct(">I4s")
 _MODES = {0: "mono", 2: "rgb", 6: "rgba"}  # by colour type
@@ -21,17 +22,18 @@ _END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 
 
 def recognises(content: bytes) -> bool:
-    return content.startswith(b"\x89PNG\r\n\x1a\n")
+    return content.startswith(_SIGNATURE)
 
 
 def decode(content: bytes) -> Decoded:
     try:
         width, height, depth, colour = _HEADER.unpack_from(content, 16)
         check_size(width * height)
-        if b"\0\0\0\x08acTL" in content[: content.find(b"IDAT")]:
+        chunks = _chunks(content)
+        if b"acTL" in chunks:
             raise BadInput("The PNG is an animation. Send one frame.", "wrong_shape")
         pixels = _pixels(content, (height, width), depth, colour)
-        if b"eXIf" in content:
+        if b"eXIf" in chunks:
             from PIL.PngImagePlugin import PngImageFile
 
             return image(upright(pixels, exif_orientation(PngImageFile(io.BytesIO(content)))))
@@ -39,7 +41,7 @@ def decode(content: bytes) -> Decoded:
         raise
     except Exception:  # codecs report damage through many types
         raise BadInput("The PNG file is damaged or cut short.") from None
-    return image(pixels, partial(_untagged, content) if colour in _NOTHING_HIDDEN else None)
+    return image(pixels, partial(_untagged, content, chunks) if colour in _NOTHING_HIDDEN else None)
 
 
 def _pixels(content: bytes, shape: tuple[int, int], depth: int, colour: int) -> Array:
@@ -51,18 +53,26 @@ def _pixels(content: bytes, shape: tuple[int, int], depth: int, colour: int) -> 
     return imagecodecs.png_decode(content)
 
 
-def _untagged(content: bytes) -> bytes:
-    """The header and the pixels, without any other chunk."""
-    view, place = memoryview(content), 8
-    parts = [view[:place]]
-    while place + _CHUNK.size <= len(content):
+def _chunks(content: bytes) -> dict[bytes, slice]:
+    """Where the first unbroken run of each kind of chunk lies."""
+    found: dict[bytes, slice] = {}
+    place, last = len(_SIGNATURE), len(content) - _CHUNK.size
+    while place <= last and b"IEND" not in found:
         length, kind = _CHUNK.unpack_from(content, place)
-        start, place = place, place + length + 12
-        if kind == b"IDAT" or start == 8:
-            parts.append(view[start:place])
-        elif len(parts) > 2:
+        start, place = place, place + length + 12  # with its length, kind and checksum
+        if not kind.isalpha():  # damage, which the codec will judge
             break
-    return b"".join([*parts, _END])
+        if (run := found.get(kind)) is None:
+            found[kind] = slice(start, place)
+        elif run.stop == start:
+            found[kind] = slice(run.start, place)
+    return found
+
+
+def _untagged(content: bytes, chunks: dict[bytes, slice]) -> bytes:
+    """The header and the pixels, without any other chunk."""
+    view = memoryview(content)
+    return b"".join([_SIGNATURE, view[chunks[b"IHDR"]], view[chunks[b"IDAT"]], _END])
 
 
 def encode(pixels: Array) -> bytes:
