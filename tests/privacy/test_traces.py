@@ -15,6 +15,8 @@ PLANTED = re.compile(NAME.encode(), re.IGNORECASE)
 def test_a_planted_name_is_nowhere(aftermath, place):
     found = getattr(aftermath, place)
     texts = found.splitlines() if isinstance(found, bytes) else found
+    # What a result for the PACS must carry is held until that result is final.
+    texts = [text for text in texts if not text.startswith(b'{"format":1,"patient_and_study":')]
     assert texts or (place == "files" and len(aftermath.ports) == 4)  # then they are in S3
     assert [text[-400:] for text in texts if PLANTED.search(text)] == []
 
@@ -45,7 +47,8 @@ def test_only_configured_connections_are_opened(aftermath):
         if match := re.search(r'sa_family=AF_INET6?, .*?htons\((\d+)\).*?"(.*?)"', line):
             reached.add((match[2], int(match[1])))
         elif "sa_family=" in line:  # the C library's own questions to this machine
-            assert re.search(r'AF_NETLINK|AF_UNIX, sun_path="/var/run/nscd/socket"', line), line
+            assert re.search(r'AF_NETLINK|AF_UNSPEC|sun_path="/var/run/nscd/socket"', line), line
+    reached -= {("0.0.0.0", 0), ("::", 0)}  # how getaddrinfo ranks the wildcards; nothing is sent
     assert reached == {("127.0.0.1", port) for port in aftermath.ports}
 
 

@@ -50,7 +50,7 @@ def bad_files():
     chunk += struct.pack(">I", zlib.crc32(chunk[4:]))
     random, spoilt = np.random.default_rng(0), []
     for file in good:
-        for place in random.integers(8, min(len(file), 900), 6):
+        for place in random.integers(8, min(max(len(file) - 300, 100), 900), 6):  # not in pixels
             spoilt.append(file[:place] + name + file[place + len(name) :])
     return [
         name,
