@@ -29,12 +29,18 @@ def test_heavy_libraries_wait_until_they_are_needed(arguments, unwanted):
 
 
 def test_text_that_the_locale_lacks_is_escaped(tmp_path):
-    model, _ = write_project(tmp_path, count=1)
-    table = 'kind = "table"\ncolumns = ["größe"]'
-    text = model.read_text().replace('kind = "image"\nsize = [12, 12]\nchannels = 1', table)
-    model.write_text(text, "utf-8")
-    (row := tmp_path / "row.json").write_text('{"größe": 1}', "utf-8")
-    command = [sys.executable, "-m", "triagate", "inspect", row, "--model", model]
+    model, data = write_project(tmp_path, ('"left"', '"größe"'), count=600)
+    command = [
+        sys.executable,
+        "-m",
+        "triagate",
+        "build",
+        model,
+        "--data",
+        data,
+        "--out",
+        tmp_path / "b",
+    ]
     plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     shown = subprocess.run(command, capture_output=True, env=os.environ | plain, check=True)
     assert rb"gr\xf6\xdfe" in shown.stdout
