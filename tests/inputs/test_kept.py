@@ -17,7 +17,7 @@ from tests.inputs.samples import (
     volume_spec,
     zipped,
 )
-from tests.support import encode
+from tests.support import encode, real_data
 from triagate import inputs
 from triagate.inputs import kept
 from triagate.inputs.decoded import without_spare_channels
@@ -103,8 +103,8 @@ def test_a_kept_volume_that_runs_from_black_to_white_gives_the_same_tensor(conte
     assert prepared(again, spec).tensor == pytest.approx(prepared(content, spec).tensor, abs=1e-6)
 
 
-def test_every_kind_of_png_is_kept_with_the_pixels_that_libpng_reads(data):
-    spec, files = image_spec(), sorted((data / "pngsuite").glob("*.png"))
+def test_every_kind_of_png_is_kept_with_the_pixels_that_libpng_reads():
+    spec, files = image_spec(), sorted(real_data("pngsuite").glob("*.png"))
     assert len(files) > 100
     for file in files:
         decoded = inputs.decode(content := file.read_bytes(), spec)
