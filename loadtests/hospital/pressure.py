@@ -49,18 +49,16 @@ async def corrupt(bench):
 
 
 async def overload_heavy(bench):
-    figures = await _overload(bench, bench.models.heavy.path)
     # A short run shares its machine, and ends before the queue is steady.
-    return figures[:1] + [each.unjudged() for each in figures[1:]] if bench.short else figures
+    return await _overload(bench, bench.models.heavy.path, judged=not bench.short)
 
 
 async def overload_light(bench):
     """Only reported: to send and to refuse a request here costs about as much as to answer it."""
-    figures = await _overload(bench, bench.models.light.path)
-    return figures[:1] + [each.unjudged() for each in figures[1:]]
+    return await _overload(bench, bench.models.light.path, judged=False)
 
 
-async def _overload(bench, bundle):
+async def _overload(bench, bundle, judged):
     probe, seconds = (0.3, 1.5) if bench.short else (4, 60)
     options = ["--max-wait-seconds", 0.3] if bench.short else []
     files, replies, refusals = itertools.cycle(inputs(0.0)), Counter(), []
@@ -88,18 +86,21 @@ async def _overload(bench, bundle):
                 peak = max(peak, await good_rate(probe / 4, probe))
         # The first third fills the queue. What it still holds at the end is not counted.
         offered, good, memory = await asyncio.gather(
-            arrivals(5.02 * peak, seconds, send),
+            arrivals(5.05 * peak, seconds, send),
             good_rate(seconds / 3, seconds * 2 / 3),
             _watch_memory(site, seconds),
         )
     others = {status: n for status, n in replies.items() if status not in (200, 429)}
-    return [
-        none(f"Replies other than 200 and 429 {others or ''}", sum(others.values())),
+    rates = [
         Figure("Peak, cases a second", f"{peak:,.0f}"),
         at_least("Offered load, times the peak", offered / peak, 5, ".2f"),
         at_least("Good throughput, of the peak", good / peak, 0.8, ".0%"),
         Figure("Median time to a 429", f"{1000 * median(refusals):.1f} ms" if refusals else "none"),
         *memory,
+    ]
+    return [
+        none(f"Replies other than 200 and 429 {others or ''}", sum(others.values())),
+        *(each if judged else each.unjudged() for each in rates),
     ]
 
 

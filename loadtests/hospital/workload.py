@@ -10,7 +10,6 @@ from onnx import helper, numpy_helper
 from tests.support import bars, dicom, encode, write_project
 from triagate.library import build
 
-_ENLARGE = 10  # to 120 px, whose pixels are too many to be stored with their case
 _WIDTH, _LAYERS = 1024, 24
 
 
@@ -23,11 +22,14 @@ class Input(NamedTuple):
 def inputs(large_share, count=1000):
     """Distinct PNG files."""
     images, random = bars(count, seed=1)[0], np.random.default_rng(0)
-    images = [
-        image.repeat(_ENLARGE, 0).repeat(_ENLARGE, 1) if random.random() < large_share else image
-        for image in images
-    ]
-    return [Input(image, encode(image)) for image in images]
+    images = [_large(image, random) if random.random() < large_share else image for image in images]
+    return [Input(image, encode(image, compress_level=1)) for image in images]
+
+
+def _large(image, random):
+    """144 px, and noisy, so that even compressed it is too large to be stored with its case."""
+    enlarged = image.repeat(12, 0).repeat(12, 1)
+    return (enlarged + random.integers(-16, 17, enlarged.shape)).clip(0, 255).astype(np.uint8)
 
 
 def corrupt_files():
@@ -55,17 +57,14 @@ class Models:
     @cached_property
     def heavy(self):
         """20 passes of 25 million multiplications: a GFLOP a case, as in a small real network."""
-        toml, data = self._project("heavy", count=200)
-        _add_layers(toml.with_name("bars.onnx"))
-        return build(toml, data, toml.with_name("bundle"), exact=True, device="cpu")
+        return self._build("heavy", _add_layers, count=200)
 
-    def _project(self, name, **options):
+    def _build(self, name, edit=None, **options):
         audited = "audit_rate = 0.0", "audit_rate = 0.05"
-        return write_project(self._folder / name, audited, **options)
-
-    def _build(self, name, **options):
-        toml, data = self._project(name, **options)
-        return build(toml, data, toml.with_name("bundle"), device="cpu")
+        toml, data = write_project(self._folder / name, audited, **options)
+        if edit:
+            edit(toml.with_name("bars.onnx"))
+        return build(toml, data, toml.with_name("bundle"), exact=True, device="cpu")
 
 
 def _add_layers(path):

@@ -19,7 +19,7 @@ s3:
 # Mounted at /bundles, from exactly one of existingClaim and image.
 bundles:
   serve: []  # required: folders under /bundles
-  existingClaim: ""  # a volume that all replicas can read. New versions load with no restart
+  existingClaim: ""  # a volume that all replicas can read
   image: ""  # an image with /bundles and `cp`, copied at each pod's start
 
 # Options of `triagate serve`, such as {lease-seconds: 600, keep-images-days: 365}.
