@@ -23,8 +23,7 @@ from triagate.serving.shadow import Shadows
 from triagate.store.health import unavailable
 
 _HASH_INLINE = 2**20
-# Callers that retry at once would otherwise spend on refusals the time that the model needs.
-_REFUSAL_SECONDS = 0.1
+_REFUSALS_A_SECOND, _LONGEST_HOLD = 400, 1.0
 _random = secrets.SystemRandom()
 
 
@@ -41,6 +40,7 @@ class Intake:
     ) -> None:
         self._lineup, self._pool, self._shadows, self._ledger = lineup, pool, shadows, ledger
         self._metrics, self._watch, self._sites = metrics, watch, sites
+        self._next_refusal = 0.0
         self.choose = lineup.choose
 
     async def admit(self, bundle: Bundle, priority: Priority) -> None:
@@ -49,7 +49,7 @@ class Intake:
         try:
             self._pool.line.admit(priority.urgency, self._pool.size)
         except Overloaded:
-            await asyncio.sleep(_REFUSAL_SECONDS)
+            await self._pace_refusal()
             raise
 
     async def submit(
@@ -71,7 +71,11 @@ class Intake:
                 return earlier
             if (pending := await ledger.submissions.find(case_id)) and pending.value.blob:
                 check_repeat(pending.value.digest, pending.value.model, digest, model)
-        self._pool.line.admit(priority.urgency, self._pool.size, spare)  # it may have filled since
+        try:  # the line may have filled since `admit`
+            self._pool.line.admit(priority.urgency, self._pool.size, spare)
+        except Overloaded:
+            await self._pace_refusal()
+            raise
         return await self.decide(case_id, caller, model, content, digest, priority, None, leaving)
 
     async def decide(
@@ -120,6 +124,14 @@ class Intake:
         earlier = await self._ledger.get(case_id)
         check_repeat(earlier.digest, earlier.result.model.name, digest, model)
         return earlier
+
+    async def _pace_refusal(self) -> None:
+        """Or callers that retry at once would spend on refusals the time that answers need."""
+        now = time.monotonic()
+        hold = min(max(self._next_refusal - now, 0), _LONGEST_HOLD)
+        self._next_refusal = now + hold + 1 / _REFUSALS_A_SECOND
+        if hold:
+            await asyncio.sleep(hold)
 
     def _check(self, model: str) -> None:
         if not self._ledger.store.healthy:

@@ -48,6 +48,12 @@ class Failed(Struct, array_like=True, tag=True):
     message: str
 
 
+class Outcomes(Struct, tag=True):
+    each: list[Done | Failed]
+    # By the worker's clock. The service's lag would shrink batches just when it is busiest.
+    seconds: float
+
+
 class Tiles(Struct, tag=True):
     """Sent ahead of a batch's outcomes, since its bytes do not show how many tiles it has."""
 

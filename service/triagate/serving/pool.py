@@ -7,7 +7,6 @@ lone request never waits for company.
 import asyncio
 import logging
 import signal
-import time
 from collections import defaultdict
 from contextlib import suppress
 
@@ -135,14 +134,13 @@ class Pool:
         worker.kill()
 
     async def _run(self, worker: WorkerProcess, batch: list[Ticket]) -> None:
-        began, costs = time.perf_counter(), self._case_seconds
+        costs = self._case_seconds
         outcomes = await worker.run([ticket.job for ticket in batch])
-        seconds = time.perf_counter() - began
         models = [ticket.job.model for ticket in batch]
-        surprise = seconds / sum(map(costs.__getitem__, models))
+        surprise = outcomes.seconds / sum(map(costs.__getitem__, models))
         for model in set(models):
             costs[model] *= 1 + (surprise - 1) / 8
-        for ticket, outcome in zip(batch, outcomes, strict=True):
+        for ticket, outcome in zip(batch, outcomes.each, strict=True):
             if isinstance(outcome, Failed):
                 ticket.fail(TriagateError(outcome.message, outcome.code, outcome.status))
             elif not ticket.reply.done():

@@ -7,10 +7,10 @@ from typing import Self
 from msgspec import msgpack
 
 from triagate.errors import SetupError
-from triagate.serving.messages import LENGTH, Done, Failed, Fault, Job, Ready, Start, Tiles, frame
+from triagate.serving.messages import LENGTH, Fault, Job, Outcomes, Ready, Start, Tiles, frame
 from triagate.serving.spawning import spawn
 
-_decode = msgpack.Decoder(list[Done | Failed] | Tiles | Fault).decode
+_decode = msgpack.Decoder(Outcomes | Tiles | Fault).decode
 _LOAD_SECONDS = 900
 _SLACK_SECONDS = 30
 
@@ -46,11 +46,11 @@ class WorkerProcess:
             raise
         return worker
 
-    async def run(self, jobs: list[Job]) -> list[Done | Failed]:
+    async def run(self, jobs: list[Job]) -> Outcomes:
         """Raises EOFError or ConnectionError if the worker dies, and TimeoutError if it hangs."""
         self._writer.writelines(frame(jobs))
         async with asyncio.timeout(time_limit(jobs, self.ready)) as limit:
-            while not isinstance(message := _decode(await self._receive()), list):
+            while not isinstance(message := _decode(await self._receive()), Outcomes):
                 loaded = self.ready.models[message.model]
                 if isinstance(message, Fault):
                     loaded.fault = message.reason

@@ -29,6 +29,7 @@ from triagate.serving.messages import (
     Fault,
     Job,
     Loaded,
+    Outcomes,
     Ready,
     Start,
     Tiles,
@@ -146,13 +147,14 @@ def serve(stream: BufferedRWPair) -> None:
     worker = Worker(gates, start.threads, lambda tiles: _send(stream, tiles))
     decode = msgpack.Decoder(list[Job]).decode
     while True:
-        outcomes = worker.run(decode(_receive(stream)))
+        jobs, began = decode(_receive(stream)), time.perf_counter()
+        outcomes = Outcomes(worker.run(jobs), time.perf_counter() - began)
         for name, gate in gates.items():
             if gate.fault and not ready.models[name].fault:
                 ready.models[name].fault = gate.fault
                 _send(stream, Fault(name, gate.fault))
         _send(stream, outcomes)
-        del outcomes  # or a large input's kept copy would stay through the next batch
+        del jobs, outcomes  # or a large input would stay in memory beside the next
 
 
 if __name__ == "__main__":
