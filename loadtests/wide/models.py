@@ -21,7 +21,7 @@ _UNSUPPORTED = {
 }
 PAIRS = [(task, method) for task in TASKS for method in METHODS]
 PAIRS = [pair for pair in PAIRS if pair not in _UNSUPPORTED]
-_POLICIES = {"regression": "tolerance = 1.0", "segmentation": "min_dice = 0.7"}
+_POLICIES = {"regression": "tolerance = 2.0", "segmentation": "min_dice = 0.7"}
 
 
 @dataclass

@@ -10,7 +10,6 @@ from triagate.spec import Spec
 from triagate.stats.intervals import share
 from triagate.stats.reliability import surprise
 from triagate.stats.resampling import bootstrap
-from triagate.tasks.base import some
 
 
 class MultilabelJudge(Judge):
@@ -68,7 +67,7 @@ class MultilabelJudge(Judge):
         said = (decided.result.prediction or {})["findings"]
         labels = zip(self.classes, truth[self._columns], strict=True)
         true = [name if label == 1 else f"{name} unknown" for name, label in labels if label != 0]
-        return some(said) or "no finding", some(true) or "no finding"
+        return ", ".join(said) or "no finding", ", ".join(true) or "no finding"
 
 
 def _of_class(marks: Mark, column: int) -> tuple[Floats, Floats, Floats]:
