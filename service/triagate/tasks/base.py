@@ -85,6 +85,10 @@ class Task(ABC):
     def predictions(self, estimate: Estimate, cases: Cases) -> list[tuple[Answer, Files]]:
         """Each case's `prediction`, as the reply gives it, and the files that go with it."""
 
+    def nearness(self, estimate: Estimate) -> Floats:
+        """Higher where a small change in the outputs is more likely to change the answer."""
+        return estimate.score
+
     def conclusive(self, estimate: Estimate, cases: Cases) -> Flags:
         """Where the conformal set leaves one answer: what the `conformal` rule accepts."""
         return np.zeros(len(cases), dtype=bool)

@@ -78,6 +78,10 @@ class Classification(Task):
             for row, order, held, votes in zip(*rows, strict=True)
         ]
 
+    def nearness(self, estimate: Estimate) -> Floats:
+        ordered = np.sort(estimate.answer, axis=1)
+        return np.asarray(ordered[:, -2] / ordered[:, -1])
+
     def conclusive(self, estimate: Estimate, cases: Cases) -> Flags:
         top = np.arange(len(self.spec.classes)) == estimate.answer.argmax(axis=1)[:, None]
         return np.asarray((self._sets(estimate, cases) == top).all(axis=1))
