@@ -1,12 +1,13 @@
 """What makes a start slow is imports, so these count modules and not seconds."""
 
+import asyncio
 import os
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import write_project
+from triagate.review.ledger import open_ledger
 
 NEVER = {"fastapi", "jinja2", "pydicom", "rich", "scipy", "onnx", "onnxruntime", "httpx", "torch"}
 
@@ -29,18 +30,12 @@ def test_heavy_libraries_wait_until_they_are_needed(arguments, unwanted):
 
 
 def test_text_that_the_locale_lacks_is_escaped(tmp_path):
-    model, data = write_project(tmp_path, ('"left"', '"größe"'), count=600)
-    command = [
-        sys.executable,
-        "-m",
-        "triagate",
-        "build",
-        model,
-        "--data",
-        data,
-        "--out",
-        tmp_path / "b",
-    ]
-    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    shown = subprocess.run(command, capture_output=True, env=os.environ | plain, check=True)
-    assert rb"gr\xf6\xdfe" in shown.stdout
+    async def create():
+        async with open_ledger(tmp_path, None):
+            pass
+
+    asyncio.run(create())
+    command = [sys.executable, "-m", "triagate", "audit", "export", "--state", tmp_path]
+    plain = os.environ | {"PYTHONUTF8": "1", "PYTHONIOENCODING": "ascii"}
+    shown = subprocess.check_output([*command, "--out", tmp_path / "größe"], env=plain)
+    assert rb"gr\xf6\xdfe" in shown
