@@ -15,7 +15,7 @@ import uvloop
 from msgspec import json
 
 from loadtests.hospital.figures import Figure, report
-from loadtests.hospital.people import insist, Told
+from loadtests.hospital.people import Told, insist
 from loadtests.hospital.site import Sites
 from tests.support import encode
 
