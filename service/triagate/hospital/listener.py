@@ -71,7 +71,7 @@ class Listener:
             (evt.EVT_ABORTED, self._cut_off),
             (evt.EVT_CONN_CLOSE, self._vacate),
         ]
-        tls = self._settings.tls and self._settings.tls.context(server=True)
+        tls = self._settings.tls.context(server=True) if self._settings.tls else None
         if tls:  # pynetdicom would shake hands as it accepts, where one silent caller blocks all
             lazily = partial(tls.wrap_socket, do_handshake_on_connect=False)
             tls.wrap_socket = lazily  # type: ignore[method-assign]

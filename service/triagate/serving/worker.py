@@ -162,6 +162,6 @@ if __name__ == "__main__":
     for stop in (signal.SIGINT, signal.SIGTERM):  # they are for the service, which first drains
         signal.signal(stop, signal.SIG_IGN)
     try:
-        serve(socket.socket(fileno=int(sys.argv[1])).makefile("rwb", 2**16))
+        serve(socket.socket(fileno=int(sys.argv[1])).makefile("rwb"))
     except ConnectionError:
         sys.exit()
