@@ -18,7 +18,7 @@ def _batches(*sizes):
 
 # The ratios that each must reach and aims for, and the tunings that its peer tries.
 _THROUGHPUT = {
-    "dropout": (2, 5, [*_batches(1, 4), Tuning(4), Tuning(8), Tuning(16)]),
+    "dropout": (2, 5, [*_batches(1, 4, 8), Tuning(4), Tuning(16)]),
     "head-dropout": (2, 3, [*_batches(1, 4), Tuning(4)]),
     "ensemble": (4, 8, _batches(1, 4, 8, 16)),
     "full-size": (1.5, 2, [Tuning(1), Tuning(2), Tuning(4)]),

@@ -56,7 +56,7 @@ def _inflated(content: bytes, member: zipfile.ZipInfo) -> bytes:
     """With libdeflate, which takes under half of zlib's time."""
     header = member.header_offset
     start = header + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack_from(content, header))
-    packed = memoryview(content)[start : start + member.compress_size]
+    packed = content[start : start + member.compress_size]
     file = bytes(imagecodecs.deflate_decode(packed, raw=True, out=member.file_size))
     if len(file) != member.file_size or imagecodecs.deflate_crc32(file) != member.CRC:
         raise ValueError

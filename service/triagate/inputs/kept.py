@@ -61,4 +61,4 @@ def reopen(kept: bytes, spec: InputSpec) -> Decoded:
         return nifti.decode(kept)
     if npy.recognises(kept):
         return Decoded(npy.read(kept))
-    return (png if png.recognises(kept) else jpeg).decode(kept)
+    return png.decode(kept) if png.recognises(kept) else jpeg.decode(kept)
