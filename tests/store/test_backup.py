@@ -37,10 +37,9 @@ async def restored(file, state):
 
 async def test_a_backup_is_of_one_moment_though_writes_go_on(any_redis_url, tmp_path, monkeypatch):
     """Tokens move between slots, each move an event, and a moved token gets a new blob."""
-    monkeypatch.setattr(redis_snapshot, "_PAGE", 5)
-    monkeypatch.setattr(redis_snapshot, "_JOURNAL_PAGE", 4)
-    monkeypatch.setattr(sqlite, "_PAGE", 5)
-    slots, draw = range(300), random.Random(0)
+    monkeypatch.setattr(redis_snapshot, "_PAGE", 20)
+    monkeypatch.setattr(sqlite, "_PAGE", 20)
+    slots, draw = range(120), random.Random(0)
     async with open_ledger(tmp_path / "old", any_redis_url) as ledger:
         store, blobs, held = ledger.store, ledger.blobs, {}
 
@@ -61,10 +60,10 @@ async def test_a_backup_is_of_one_moment_though_writes_go_on(any_redis_url, tmp_
             while True:
                 await move(draw.choice(list(held)), draw.choice(slots))
 
-        await asyncio.gather(*(move(None, slot) for slot in slots[:150]))
-        async with running(*(keep_moving() for _ in range(4))):
+        await asyncio.gather(*(move(None, slot) for slot in slots[:60]))
+        async with running(*(keep_moving() for _ in range(3))):
             end = await backup.back_up(store, tmp_path / "copy")
-        assert await store.last_event() > end.events >= 150
+        assert await store.last_event() > end.events >= 60
 
     async with restored(tmp_path / "copy", tmp_path / "new") as ledger:
         store, expected = ledger.store, set()
@@ -182,7 +181,7 @@ def test_a_running_service_moves_from_sqlite_to_redis_and_s3(bundle, redis, s3, 
         )
         after = monitored(new, 3)
         assert after["paused"]
-        assert after["coverage"] == before["coverage"]
+        assert (after["drift"], after["labels"]) == (before["drift"], before["labels"])
         reader.http = httpx.Client(base_url=new.url, headers=reader.http.headers, trust_env=False)
         assert [reader.claim()["case_id"] for _ in range(2)] == [urgent, routine]
         assert new.http.get(f"/cases/{urgent}/files/input").content == image

@@ -58,7 +58,7 @@ async def test_without_config_each_commit_waits_for_the_disk(tmp_path, program):
     with Redis(tmp_path, "--rename-command", "CONFIG", "", program=need(program)) as server:
         await works(tmp_path, server.url)
         calls = server.client.info("commandstats")
-        assert calls["cmdstat_waitaof"]["calls"] > calls["cmdstat_eval"]["calls"] == 2
+        assert calls["cmdstat_waitaof"]["calls"] > calls["cmdstat_evalsha"]["calls"] == 2
 
 
 async def test_without_config_a_redis_that_never_syncs_is_found_out(tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from triagate.cases.records import FORMAT, Case, Happening, Submission
 from triagate.cases.sampling import stratum
@@ -12,19 +12,19 @@ Step = tuple[Case, list[Event]]
 
 
 def opened(case: Case) -> Event:
-    result = case.result
-    return _event(
-        "case.opened",
-        case,
-        case.created_at,
-        case.caller,
-        audit=case.audit,
-        audit_rate=case.audit_rate,
-        urgency=case.priority.urgency,
-        due_at=case.due_at,
-        stratum=stratum(case) if case.goes_to_reader else None,
-        **{name: getattr(result, name) for name in result.__struct_fields__ if name != "model"},
-    )
+    return {
+        "format": FORMAT,
+        "type": "case.opened",
+        "at": case.created_at,
+        "actor": case.caller,
+        "case_id": case.id,
+        "audit": case.audit,
+        "audit_rate": case.audit_rate,
+        "urgency": case.priority.urgency,
+        "due_at": case.due_at,
+        "stratum": stratum(case) if case.goes_to_reader else None,
+        **asdict(case.result),
+    }
 
 
 def failed(submission: Submission) -> Event:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 FORMAT = 1
 INPUT = "input"  # among the files of a case that a person will see
@@ -107,8 +107,8 @@ class Happening(Struct, frozen=True):
     actor: str
 
 
-class Case(Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
+class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    format: int = field(default_factory=lambda: FORMAT)  # a plain default would be left out
     id: str
     caller: str
     created_at: float

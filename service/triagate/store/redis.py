@@ -6,14 +6,15 @@ triagate:events       a stream, with event number N under the id 0-N, in the fie
 triagate:journal      a list of commits, only while a backup runs
 """
 
+import hashlib
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any, Self
 
-import msgspec
+import hiredis
 from redis.asyncio import Redis
-from redis.exceptions import RedisError, ResponseError
+from redis.exceptions import NoScriptError, RedisError, ResponseError
 
 from triagate.errors import SetupError
 from triagate.store import redis_scripts, redis_setup
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _EVENTS = "triagate:events"
 _SYNC_MILLISECONDS = 4000
-_pack = msgspec.msgpack.Encoder().encode
+_APPLY_SHA = hashlib.sha1(redis_scripts.APPLY.encode(), usedforsecurity=False).hexdigest()
 
 
 class RedisStore(Store):
@@ -33,8 +34,6 @@ class RedisStore(Store):
         super().__init__(blobs)
         self._client = client
         self._syncs_always = False
-        # These load themselves again into a Redis that has lost them.
-        self._apply_script = client.register_script(redis_scripts.APPLY)
         self._lease_script = client.register_script(redis_scripts.LEASE)
 
     @classmethod
@@ -83,12 +82,13 @@ class RedisStore(Store):
             raise SetupError(f"Cannot read Redis: {why}") from None
 
     async def _get(self, keys: list[str]) -> list[Record | None]:
-        values = await self._read(self._client.mget, [f"triagate:record:{key}" for key in keys])
+        (values,) = await self._read(self._send, ("MGET", *(f"triagate:record:{k}" for k in keys)))
         return [Record(int(each[:10]), each[10:].decode()) if each else None for each in values]
 
     async def _live_events(self, first: int, limit: int) -> list[tuple[int, str]]:
-        entries = await self._read(self._client.xrange, _EVENTS, f"0-{first}", count=limit)
-        return [(_number(entry_id), fields[b"event"].decode()) for entry_id, fields in entries]
+        command = "XRANGE", _EVENTS, f"0-{first}", "+", "COUNT", limit
+        (entries,) = await self._read(self._send, command)
+        return [(_number(entry_id), fields[1].decode()) for entry_id, fields in entries]
 
     async def _awaited(self, last: int) -> bool:
         for group in await self._read(self._client.xinfo_groups, _EVENTS):
@@ -107,29 +107,38 @@ class RedisStore(Store):
         await self._client.aclose()
 
     async def _apply(self, changes: list[Change]) -> list[bool]:
-        if self._syncs_always:
-            applied = await self._call(self._apply_script(args=[_pack(changes)]))
-        else:
-            applied, (synced, _) = await self._call(self._apply_and_wait(changes))
-            if not synced:
-                raise self._health.failed("it did not sync its disk in time", readable=False)
-        return [result == 1 for result in applied]
+        applied, synced = await self._call(self._apply_and_sync(changes))
+        if not synced:
+            raise self._health.failed("it did not sync its disk in time", readable=False)
+        return [result == "1" for result in applied.decode()]
 
-    async def _apply_and_wait(self, changes: list[Change]) -> Any:
-        # WAITAOF covers the writes of its own connection, so the two go as one pipeline.
-        both = self._client.pipeline(transaction=False)
-        both.eval(redis_scripts.APPLY, 0, _pack(changes))
-        both.waitaof(1, 0, _SYNC_MILLISECONDS)
-        applied, synced = await both.execute(raise_on_error=False)  # or the error quotes the case
-        for reply in applied, synced:
-            if isinstance(reply, Exception):
-                raise reply
-        return applied, synced
+    async def _apply_and_sync(self, changes: list[Change]) -> tuple[bytes, bool]:
+        arguments = redis_scripts.arguments(changes)
+        # WAITAOF covers the writes of its own connection, so the two are sent together.
+        wait = [] if self._syncs_always else [("WAITAOF", 1, 0, _SYNC_MILLISECONDS)]
+        try:
+            replies = await self._send(("EVALSHA", _APPLY_SHA, 0, *arguments), *wait)
+        except NoScriptError:  # it has restarted, and nothing was run
+            replies = await self._send(("EVAL", redis_scripts.APPLY, 0, *arguments), *wait)
+        return replies[0], not wait or replies[1][0] == 1
+
+    async def _send(self, *commands: tuple[Any, ...]) -> list[Any]:
+        """Packed and parsed in C alone. The client would do both in Python, for each argument."""
+        pool = self._client.connection_pool
+        connection = await pool.get_connection()  # type: ignore[no-untyped-call]
+        try:
+            await connection.send_packed_command(list(map(hiredis.pack_command, commands)))
+            return [await connection.read_response() for _ in commands]
+        except BaseException:
+            await connection.disconnect(nowait=True)  # or a later call could get a reply of ours
+            raise
+        finally:
+            await pool.release(connection)
 
     async def _check_sync(self) -> None:
         """Where CONFIG is hidden, only a write shows whether Redis ever syncs."""
         write = [Change([Write("probe:sync", 0, "")]), Change([Write("probe:sync", 1, None)])]
-        if not (await self._apply_and_wait(write))[1][0]:
+        if not (await self._apply_and_sync(write))[1]:
             raise SetupError(redis_setup.UNSYNCED)
         log.warning(
             "Unless Redis has appendfsync always, replies wait up to a second for its disk. %s",
@@ -156,4 +165,4 @@ class RedisStore(Store):
 
 
 def _number(entry_id: bytes) -> int:
-    return int(entry_id.partition(b"-")[2])
+    return int(entry_id[2:])

@@ -1,31 +1,44 @@
 """The Lua that makes a commit, and a lease, one step in Redis."""
 
+from msgspec import msgpack
+
+from triagate.store.base import Change
+
 JOURNAL = "triagate:journal"
+_ONE_NEW_RECORD_AND_EVENT = 0
+
+
+def arguments(changes: list[Change]) -> list[str | bytes]:
+    """For APPLY: the shape of each change, then its keys with their stored values, and its events.
+
+    Redis hashes every byte of each string that Lua makes. That would be most of the cost of a
+    commit, so values come ready to be stored, and Lua only hands them on.
+    """
+    shapes: list[object] = []
+    texts: list[str | bytes] = []
+    for change in changes:
+        writes, events = change.writes, change.events
+        for key, version, value in writes:
+            texts += f"triagate:record:{key}", "" if value is None else f"{version + 1:010d}{value}"
+        texts += events
+        alone = len(writes) == len(events) == 1 and not (change.drop or change.put)
+        if alone and version == 0 and value is not None:
+            shapes.append(_ONE_NEW_RECORD_AND_EVENT)
+        else:
+            shapes.append(([each.version for each in writes], change.drop, change.put, len(events)))
+    return [msgpack.encode(shapes), *texts]
+
 
 # A script does not roll back, so each change is checked whole before any of it is written, and the
-# first line makes a full Redis refuse the script before it starts. Each call into Redis costs more
-# than all the Lua around it, so a new record is checked and written by one.
+# first line makes a full Redis refuse the script before it starts. It gives "1" or "0" a change.
 APPLY = """#!lua
-local call = redis.call
+local call, ARGV = redis.call, ARGV
+local journal = call('EXISTS', 'triagate:journal') == 1
 
-local function write(writes)
-    local only = #writes == 1 and writes[1]
-    if only and only[2] == 0 and only[3] then
-        return call('SETNX', 'triagate:record:' .. only[1], '0000000001' .. only[3]) == 1
-    end
-    for _, each in ipairs(writes) do
-        local version = call('GETRANGE', 'triagate:record:' .. each[1], '0', '9')
-        if (tonumber(version) or 0) ~= each[2] then return false end
-    end
-    for _, each in ipairs(writes) do
-        local key = 'triagate:record:' .. each[1]
-        if each[3] then
-            call('SET', key, string.format('%010d', each[2] + 1) .. each[3])
-        else
-            call('DEL', key)
-        end
-    end
-    return true
+local function note(at, writes, dropped, put)
+    local texts = {}
+    for n = 1, 2 * writes do texts[n] = ARGV[at + n - 1] end
+    call('RPUSH', 'triagate:journal', cmsgpack.pack({texts, dropped, put}))
 end
 
 local function unlist(name, member)
@@ -34,8 +47,15 @@ local function unlist(name, member)
     end
 end
 
-local function apply(writes, dropped, put, events)
-    if not write(writes) then return 0 end
+local function apply(at, versions, dropped, put, events)
+    for n = 1, #versions do
+        local version = call('GETRANGE', ARGV[at + 2 * n - 2], '0', '9')
+        if (tonumber(version) or 0) ~= versions[n] then return '0' end
+    end
+    local first_event = at + 2 * #versions
+    for n = at, first_event - 1, 2 do
+        if ARGV[n + 1] == '' then call('DEL', ARGV[n]) else call('SET', ARGV[n], ARGV[n + 1]) end
+    end
     for n = 1, #dropped do
         local name, member = dropped[n][1], dropped[n][2]
         if call('ZREM', 'triagate:index:' .. name, member) == 1 then unlist(name, member) end
@@ -49,14 +69,29 @@ local function apply(writes, dropped, put, events)
             call('ZADD', 'triagate:free:' .. name, score, member)
         end
     end
-    for n = 1, #events do call('XADD', 'triagate:events', '0-*', 'event', events[n]) end
-    return 1
+    for n = first_event, first_event + events - 1 do
+        call('XADD', 'triagate:events', '0-*', 'event', ARGV[n])
+    end
+    if journal then note(at, #versions, dropped, put) end
+    return '1'
 end
 
-local applied, journal = {}, call('EXISTS', 'triagate:journal') == 1
-for n, change in ipairs(cmsgpack.unpack(ARGV[1])) do applied[n] = apply(unpack(change)) end
-if journal then call('RPUSH', 'triagate:journal', ARGV[1], cmsgpack.pack(applied)) end
-return applied
+local function create(at)
+    if call('SETNX', ARGV[at], ARGV[at + 1]) == 0 then return '0' end
+    call('XADD', 'triagate:events', '0-*', 'event', ARGV[at + 2])
+    if journal then note(at, 1, {}, {}) end
+    return '1'
+end
+
+local applied, at = {}, 2
+for n, shape in ipairs(cmsgpack.unpack(ARGV[1])) do
+    if shape == 0 then
+        applied[n], at = create(at), at + 3
+    else
+        applied[n], at = apply(at, unpack(shape)), at + 2 * #shape[1] + shape[4]
+    end
+end
+return table.concat(applied)
 """
 
 LEASE = """

@@ -6,7 +6,6 @@ and laying the journal over the scan brings every key to the moment at which the
 
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
-from itertools import compress
 from typing import Any
 
 from msgspec import msgpack
@@ -14,12 +13,12 @@ from redis.asyncio import Redis
 
 from triagate.cases import Entry
 from triagate.errors import SetupError
-from triagate.store.base import Change, Patch
+from triagate.store.base import Patch
 from triagate.store.redis_scripts import JOURNAL
 
 _PAGE = 1000
-_JOURNAL_PAGE = 100  # an even number: each group of changes is followed by which of them applied
 _JOURNAL_SECONDS = 120  # so that a backup that dies does not fill Redis
+_decode_noted = msgpack.Decoder(tuple[list[str], list[Entry], list[Entry]]).decode
 
 
 async def snapshot(client: Redis) -> AsyncGenerator[Patch]:
@@ -38,8 +37,8 @@ async def snapshot(client: Redis) -> AsyncGenerator[Patch]:
             await keep_journal()
         end = client.pipeline(transaction=True)
         length, newest = await end.llen(JOURNAL).xrevrange("triagate:events", count=1).execute()
-        for first in range(1, length, _JOURNAL_PAGE):
-            page: Any = await client.lrange(JOURNAL, first, min(first + _JOURNAL_PAGE, length) - 1)
+        for first in range(1, length, _PAGE):
+            page: Any = await client.lrange(JOURNAL, first, min(first + _PAGE, length) - 1)
             await keep_journal()
             yield _merged(page)
         await keep_journal()
@@ -52,12 +51,11 @@ def _merged(journal: list[bytes]) -> Patch:
     """The last word on each record and entry."""
     records: dict[str, str | None] = {}
     entries: dict[tuple[str, str], Entry | None] = {}
-    for group, applied in zip(journal[::2], journal[1::2], strict=True):
-        changes = msgpack.decode(group, type=list[Change])
-        for change in compress(changes, msgpack.decode(applied)):
-            records |= {key: value for key, _, value in change.writes}
-            entries |= {(entry.name, entry.member): None for entry in change.drop}
-            entries |= {(entry.name, entry.member): entry for entry in change.put}
+    for texts, drop, put in map(_decode_noted, journal):
+        for key, stored in zip(texts[::2], texts[1::2], strict=True):
+            records[key.removeprefix("triagate:record:")] = stored[10:] if stored else None
+        entries |= {(entry.name, entry.member): None for entry in drop}
+        entries |= {(entry.name, entry.member): entry for entry in put}
     dropped = [Entry(*place, 0) for place, entry in entries.items() if entry is None]
     return Patch(list(records.items()), dropped, list(filter(None, entries.values())))
 
