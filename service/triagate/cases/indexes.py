@@ -34,5 +34,5 @@ def entries(case: Case) -> list[Entry]:
         return []
     member = case.id + "".join(reader_mark(read.opinion.reviewer) for read in case.reads)
     held_until = case.lease.expires_at if case.lease else 0.0
-    queues = QUEUE, queue_of(case.result.model.name)
-    return [Entry(queue, member, case.due_at, held_until) for queue in queues]
+    queues, due_at = (QUEUE, queue_of(case.result.model.name)), case.due_at
+    return [Entry(queue, member, due_at, held_until) for queue in queues]

@@ -2,7 +2,7 @@
 
 import hmac
 import json
-import secrets
+import os
 import time
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -48,7 +48,7 @@ class Ledger:
     def case_id(self, caller: str, idempotency_key: str | None) -> str:
         """A retry gets the id of its first try, so only one of them can ever be stored."""
         if idempotency_key is None:
-            return secrets.token_hex(16)
+            return os.urandom(16).hex()
         # Salted, since a key may well be an accession number.
         return hmac.digest(self._salt, f"{caller}\n{idempotency_key}".encode(), "sha256")[:16].hex()
 
@@ -59,7 +59,11 @@ class Ledger:
         event = cases.opened(case)
         if submitted_at is not None:
             event["submitted_at"] = submitted_at
-        return await self._save(case, [event], files, None, 0)
+        if files or case.goes_to_reader:
+            return await self._save(case, [event], files, None, 0)
+        # Most cases come this way, where microseconds count.
+        change = Change([Write(case_key(case.id), 0, _text(case))], (), (), [_text(event)])
+        return case if await self.store.commit(change) else None
 
     async def file(self, case: Case, name: str) -> bytes:
         if name in (INPUT, DEPTH) and case.images_removed_at:
@@ -139,17 +143,21 @@ class Ledger:
         if files:
             case = replace(case, files=case.files | {name: blobs.get(name) for name in files})
         change = Change(
-            writes=[*writes, Write(case_key(case.id), version, cases.encode(case).decode())],
+            writes=[*writes, Write(case_key(case.id), version, _text(case))],
             drop=cases.entries(before) if before else (),
             put=cases.entries(case),
-            events=[cases.encode(event).decode() for event in events],
+            events=list(map(_text, events)),
         )
         # If this raises, the change may have been applied, so the blobs are left to the sweep.
         if await self.store.commit(change):
             return case
-        for blob in blobs.values():
-            await self.blobs.delete(blob)
+        if blobs:
+            await self.blobs.delete(*blobs.values())
         return None
+
+
+def _text(value: Case | cases.Event) -> str:
+    return cases.encode(value).decode()
 
 
 @asynccontextmanager
