@@ -101,6 +101,14 @@ async def test_a_redis_that_comes_back_set_to_lose_cases_is_not_used(redis, tmp_
         await until(lambda: ledger.store.healthy)
 
 
+async def test_a_redis_that_has_lost_its_data_takes_no_case(redis, tmp_path):
+    async with open_ledger(tmp_path, redis.url) as ledger:
+        redis.client.flushall()
+        with pytest.raises(Unavailable):
+            await ledger.add(new_case("accept"), {})
+        assert not redis.client.keys()
+
+
 async def test_sqlite_on_a_full_disk_and_locked(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite, "_LOCK_SECONDS", 0.1)
     async with open_ledger(tmp_path, None) as ledger:

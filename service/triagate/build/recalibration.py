@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from triagate import inputs
+from triagate.build.filling import fill_bundle
 from triagate.build.labelled import Labelled
 from triagate.build.progress import Progress
-from triagate.build.steps import MIN_PATIENTS, fill_bundle
+from triagate.build.steps import MIN_PATIENTS
 from triagate.build.trained_on import same_cases
 from triagate.build.wording import describe_split
 from triagate.bundle import Bundle, open_bundle
@@ -127,7 +128,7 @@ def _check_replay(
         gate = Gate(old, device, core_count(), ladder)
         batches = data.stream(rows, progress, "Replaying")
         now += [each.result.distance for batch in batches for each in gate.decide(batch.cases)]
-        then += [cases[row].result.distance for row in rows]
+        then += [cases[row].result.distance for row in rows.tolist()]
     alike = np.isclose(np.array(now, float), np.array(then, float), rtol=0.02, equal_nan=True)
     if (differing := int((~alike).sum())) > len(cases) / 100:
         raise SetupError(
@@ -152,5 +153,6 @@ def _certify(old: Bundle, data: Labelled, draft: Path, device: Device, progress:
         shutil.copyfile(old.path / name, draft / name)
     seen = seen.also(digests)
     plan = manifest.network.model_copy(update={"posteriors": [], "link": "none"})
-    exact = len(manifest.ladders[0].stages) == 1
-    fill_bundle(draft, manifest.spec, plan, data, split, seen, exact, None, device, progress)
+    fill_bundle(
+        draft, manifest.spec, plan, data, split, seen, manifest.exact, None, device, progress
+    )

@@ -50,7 +50,7 @@ async def _labelled(ledger: Ledger, model: str) -> list[tuple[float, str]]:
     scores, cursor = {}, None
     while page := await ledger.store.events(cursor, _PAGE):
         cursor = page[-1][0]
-        for event in (json.loads(text) for _, text in page):
+        for event in (json.loads(text) for _, text in page if '"type":"case.opened"' not in text):
             if event["type"] in ("case.reviewed", "case.truth") and event["model"]["name"] == model:
                 case = await ledger.find(event["case_id"])
                 if case and _label(case) and INPUT in case.files:

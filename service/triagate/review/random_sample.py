@@ -11,6 +11,7 @@ from triagate.cases.sampling import counts_as_label
 from triagate.review.ledger import Ledger
 
 _PAGE = 1000
+_FLAG = '"audit":true'  # finding it is far quicker than decoding
 
 
 class _Opening(Struct):
@@ -37,7 +38,7 @@ async def random_sample(ledger: Ledger, version: str, since: float) -> RandomSam
     """
     flagged, cursor, decode = [], None, json.Decoder(_Opening).decode
     while page := await ledger.store.events(cursor, _PAGE):
-        cursor, events = page[-1][0], (decode(text) for _, text in page)
+        cursor, events = page[-1][0], (decode(text) for _, text in page if _FLAG in text)
         flagged += [
             event
             for event in events

@@ -73,6 +73,8 @@ class Store(ABC):
         self._commits = Grouping(self._commit_group)
         self._reads = Grouping(self._get)
         self._archive = Archive(blobs)
+        # A record without which this is no longer the store that was opened, and takes no commit.
+        self.anchor: str | None = None
         self._archived = 0  # at least so many events are
 
     @property

@@ -67,12 +67,12 @@ class Blobs(ABC):
         self._threads = ThreadPoolExecutor(THREADS, "blobs")
         self._free = asyncio.Semaphore(THREADS)
 
-    async def put(self, content: bytes, owner: str | None = None) -> str:
+    async def put(self, content: bytes, owner: str) -> str:
         """Returns the blob's name once it is durable.
 
         Commit that name in the record `owner`, or the blob is swept away after an hour.
         """
-        name = new_name(owner) if owner else f"unowned/{secrets.token_hex(16)}"
+        name = new_name(owner)
         await self.put_named(name, content)
         return name
 

@@ -42,6 +42,7 @@ class FolderBlobs(Blobs):
         path = self._folder / name
         # Nobody knows a new name yet. Another may be read meanwhile, so it is moved into place.
         draft = path if origin(name) else self._folder / new_name("draft")
+        self._folder.stat()  # if its volume is gone, another must not be begun in its place
         make_private(draft.parent)
         try:
             with open(draft, "wb", opener=create_private) as file:

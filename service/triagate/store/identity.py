@@ -61,6 +61,7 @@ async def identify(store: Store, create: bool) -> Identity:
         if identity.mark:
             with suppress(NotFound):
                 await blobs.get(identity.mark)
+                store.anchor = KEY
                 return identity
             raise SetupError(
                 f"The files of these cases are not in {blobs.place}. Give every replica the same "

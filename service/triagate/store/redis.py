@@ -113,13 +113,14 @@ class RedisStore(Store):
         return [result == "1" for result in applied.decode()]
 
     async def _apply_and_sync(self, changes: list[Change]) -> tuple[bytes, bool]:
-        arguments = redis_scripts.arguments(changes)
+        keys = [f"triagate:record:{self.anchor}"] if self.anchor else []
+        arguments = len(keys), *keys, *redis_scripts.arguments(changes)
         # WAITAOF covers the writes of its own connection, so the two are sent together.
         wait = [] if self._syncs_always else [("WAITAOF", 1, 0, _SYNC_MILLISECONDS)]
         try:
-            replies = await self._send(("EVALSHA", _APPLY_SHA, 0, *arguments), *wait)
+            replies = await self._send(("EVALSHA", _APPLY_SHA, *arguments), *wait)
         except NoScriptError:  # it has restarted, and nothing was run
-            replies = await self._send(("EVAL", redis_scripts.APPLY, 0, *arguments), *wait)
+            replies = await self._send(("EVAL", redis_scripts.APPLY, *arguments), *wait)
         return replies[0], not wait or replies[1][0] == 1
 
     async def _send(self, *commands: tuple[Any, ...]) -> list[Any]:

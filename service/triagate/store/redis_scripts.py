@@ -33,6 +33,9 @@ def arguments(changes: list[Change]) -> list[str | bytes]:
 # first line makes a full Redis refuse the script before it starts. It gives "1" or "0" a change.
 APPLY = """#!lua
 local call, ARGV = redis.call, ARGV
+if KEYS[1] and call('EXISTS', KEYS[1]) == 0 then
+    return redis.error_reply('ERR it has lost its data. Restore a backup')
+end
 local journal = call('EXISTS', 'triagate:journal') == 1
 
 local function note(at, writes, dropped, put)

@@ -24,7 +24,10 @@ _decode_noted = msgpack.Decoder(tuple[list[str], list[Entry], list[Entry]]).deco
 async def snapshot(client: Redis) -> AsyncGenerator[Patch]:
     mark = secrets.token_bytes(16)
     start = client.pipeline(transaction=True)
-    await start.delete(JOURNAL).rpush(JOURNAL, mark).expire(JOURNAL, _JOURNAL_SECONDS).execute()
+    start.delete(JOURNAL)
+    start.rpush(JOURNAL, mark)
+    start.expire(JOURNAL, _JOURNAL_SECONDS)
+    await start.execute()
 
     async def keep_journal() -> None:
         await client.expire(JOURNAL, _JOURNAL_SECONDS)
@@ -36,7 +39,9 @@ async def snapshot(client: Redis) -> AsyncGenerator[Patch]:
             yield patch
             await keep_journal()
         end = client.pipeline(transaction=True)
-        length, newest = await end.llen(JOURNAL).xrevrange("triagate:events", count=1).execute()
+        end.llen(JOURNAL)
+        end.xrevrange("triagate:events", count=1)
+        length, newest = await end.execute()
         for first in range(1, length, _PAGE):
             page: Any = await client.lrange(JOURNAL, first, min(first + _PAGE, length) - 1)
             await keep_journal()

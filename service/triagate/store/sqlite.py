@@ -169,7 +169,9 @@ class SqliteStore(Store):
                 return await asyncio.get_running_loop().run_in_executor(self._thread, work)
         except TimeoutError:
             raise self._health.failed("its disk does not answer", readable=False) from None
-        except sqlite3.OperationalError as error:
+        except sqlite3.ProgrammingError:
+            raise
+        except sqlite3.DatabaseError as error:
             # Behind a lock, reads would wait in line with the probe.
             readable = error.sqlite_errorcode != sqlite3.SQLITE_BUSY
             raise self._health.failed(str(error), readable) from None
