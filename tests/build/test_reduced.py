@@ -12,7 +12,7 @@ from tests.support import ROOT, bars, real_data, write_bars_model, write_project
 from triagate.build import reduced
 from triagate.build.wording import describe_certificate
 from triagate.library import build
-from triagate.methods.onnx import integers, quantising, ranges
+from triagate.methods.onnx import quantising, ranges
 from triagate.pipeline import Gate
 from triagate.runtime import onnx_member
 from triagate.runtime.device import processor_kind
@@ -105,9 +105,9 @@ def test_a_model_that_stays_in_float32_says_why_and_keeps_no_int8_file(tmp_path,
 
 
 def test_careless_quantisation_loses_no_quality(bundle, tmp_path, monkeypatch):
-    """With ranges cut to the middle tenth of the values, cases must go on to float32."""
-    monkeypatch.setattr(ranges, "_CLIPPED", 0.45)
-    monkeypatch.setattr(integers, "_LARGEST_WEIGHT", 1)
+    """With only a few levels, cases must go on to float32."""
+    spanning = ranges.Levels.spanning
+    monkeypatch.setattr(ranges.Levels, "spanning", lambda low, high: spanning(40 * low, 40 * high))
     _, wrong, accepted = on_new_cases(built(tmp_path), tmp_path)
     _, full_wrong, full_accepted = on_new_cases(bundle, tmp_path)
     assert wrong.mean() - full_wrong.mean() <= 0.003

@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from triagate.arrays import Array, Floats, Rows
 from triagate.build.progress import Progress
 from triagate.build.spool import Spool
 from triagate.datasets import Sample
+from triagate.datasets.reading import in_order
 from triagate.datasets.sample import refuse
 from triagate.errors import BadInput
 from triagate.inputs import Prepared
@@ -53,16 +53,15 @@ class Labelled:
             except BadInput as error:
                 return f"{sample.source}: {error}"
 
-        if not spec.tile:
-            self._batch_size = max(1, _BATCH_VALUES // int(np.prod(spec.shape)))
-        problems, step = [], max(self._batch_size, 2 * core_count())
-        with ThreadPoolExecutor(core_count()) as threads:
-            for start in progress.track(range(0, len(samples), step), "Checking cases"):
-                for loaded in threads.map(load, samples[start : start + step]):
-                    if isinstance(loaded, str):
-                        problems.append(loaded)
-                    else:
-                        self._add(*loaded)
+        if not spec.tile:  # with many classes, the passes' outputs outweigh the input
+            width = max(int(np.prod(spec.shape)), 8 * len(task.spec.classes), 512)
+            self._batch_size = max(1, _BATCH_VALUES // width)
+        problems = []
+        for loaded in in_order(load, progress.track(samples, "Checking cases"), core_count()):
+            if isinstance(loaded, str):
+                problems.append(loaded)
+            else:
+                self._add(*loaded)
         refuse(problems, f"{len(problems):,} of {len(samples):,} cases cannot be used:")
 
     @property

@@ -21,7 +21,7 @@ _ENOUGH_PASSES = 6
 # Shares of the tuning cases. A changed answer was mostly a toss-up, and costs far less than one
 # error. The rest of the allowance (0.3 points of accuracy, 1 of acceptance) is for new cases.
 _ANSWERS_CHANGED = 0.002
-_ACCEPTANCE_MOVED = 0.004
+_ACCEPTANCE_MOVED = 0.005
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Rung:
     passes: int
     precision: Precision
     scores: Floats  # infinite where a case may not stop
+    nearness: Floats  # of the answer to a tie
     agreed: Flags
     differs: Flags  # from the answer of the full run
 
@@ -83,26 +84,34 @@ def _fit(rungs: tuple[Rung, ...], full: Rung, threshold: float, by_score: bool) 
     cases, accepted = len(full.scores), full.scores <= threshold
     going = np.ones(cases, dtype=bool)
     stages, shares = [], [1.0]
-    moved = 0  # the net change in accepted cases, at the stages that need no agreement
+    moved = 0.0  # the change in acceptance rate that settled stages make
     for turn, rung in enumerate(rungs):
         allowed = len(range(turn, int(_ANSWERS_CHANGED * cases), len(rungs)))
         candidates = going & rung.agreed & (rung.scores <= threshold / _MARGIN)
         leaving = _before_excess(rung.scores, candidates, rung.differs | ~accepted, allowed)
-        unanimous = True
+        settled = False
         if by_score and rung.passes >= min(_ENOUGH_PASSES, full.passes):
             # The score is now near its final value, so a case may leave for review as well.
-            wider = _before_excess(rung.scores, going, rung.differs, allowed)
-            change = int((rung.scores[wider] <= threshold).sum()) - int(accepted[wider].sum())
-            if abs(moved + change) <= _ACCEPTANCE_MOVED * cases and wider.sum() > leaving.sum():
-                leaving, unanimous, moved = wider, False, moved + change
+            candidates = going & np.isfinite(rung.scores)
+            wider = _before_excess(rung.nearness, candidates, rung.differs, allowed)
+            ours, theirs = (_accepted(each.scores[wider], threshold) for each in (rung, full))
+            after = moved + (ours - theirs) / cases
+            if abs(after) <= _ACCEPTANCE_MOVED and wider.sum() > leaving.sum():
+                leaving, settled, moved = wider, True, after
         if leaving.any():
-            stop = float(rung.scores[leaving].max())
+            stop = float((rung.nearness if settled else rung.scores)[leaving].max())
             stages.append(
-                Stage(passes=rung.passes, precision=rung.precision, stop=stop, unanimous=unanimous)
+                Stage(passes=rung.passes, precision=rung.precision, stop=stop, settled=settled)
             )
             going = going & ~leaving
             shares.append(float(going.mean()))
     return Fitted([*stages, Stage(passes=full.passes)], shares)
+
+
+def _accepted(scores: Floats, threshold: float) -> float:
+    """A mean over the thresholds nearby: one of them will be certified, and any one is noisy."""
+    nearby = threshold * np.geomspace(1 / _MARGIN, _MARGIN, 25)
+    return float(np.searchsorted(np.sort(scores), nearby, side="right").mean())
 
 
 def _before_excess(scores: Floats, candidates: Flags, harmed: Flags, allowed: int) -> Flags:

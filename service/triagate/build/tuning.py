@@ -44,6 +44,7 @@ class _Seen(NamedTuple):
     scores: Floats
     measures: Floats
     rung_scores: Floats
+    nearness: Floats
     agreed: Flags
     differs: Flags
 
@@ -73,12 +74,13 @@ def tune(
         raise SetupError("The labelled cases are blank, or outside the scope in model.toml.")
 
     guards, rungs = {}, {}
+    columns = seen.rung_scores, seen.nearness, seen.agreed, seen.differs
     for turn, precision in enumerate(networks):
         # Half precision may overflow where float32 does not.
         if np.isfinite(features := seen.features[fitted, turn]).all():
             guards[precision] = fit_guard(features, seen.outlines[fitted])
         rungs[precision] = [
-            Rung(passes, precision, seen.rung_scores[:, n], seen.agreed[:, n], seen.differs[:, n])
+            Rung(passes, precision, *(column[:, n] for column in columns))
             for n, passes in enumerate(stops, start=turn * len(stops))
         ]
     acceptable = seen.scores <= task.loosest
@@ -165,6 +167,7 @@ def _look(task: Task, data: Labelled, runs: list[_Run], room: int) -> _Seen:
         guarded(full.score, found),
         task.measure(full, *batch),
         np.column_stack([np.where(each.barred, np.inf, each.score) for each in estimates]),
+        np.column_stack([task.nearness(each) for each in estimates]),
         np.column_stack([each.agreed for each in estimates]),
         np.column_stack([task.differs(each, full) for each in estimates]),
     )

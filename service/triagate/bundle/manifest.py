@@ -9,14 +9,15 @@ FORMAT = 1
 
 
 class Stage(Section):
-    """After `passes`, a case leaves if its score is at or under `stop`.
+    """After `passes`, a case leaves if its passes agree and its score is at or under `stop`.
 
-    Where the precision changes, the passes start again from the first.
+    At a `settled` stage, `stop` limits how near the answer is to a tie instead, and the case may
+    be leaving for review. Where the precision changes, the passes start again from the first.
     """
 
     passes: int
     stop: float | None = None  # None on the last stage, where every case leaves
-    unanimous: bool = True  # its passes must also agree
+    settled: bool = False
     precision: Precision = "float32"
 
 

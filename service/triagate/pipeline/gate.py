@@ -1,5 +1,6 @@
 """A loaded bundle."""
 
+import logging
 import math
 from collections.abc import Callable
 from functools import partial
@@ -19,6 +20,8 @@ from triagate.stats.outline import outline
 from triagate.tasks import Cases, Files, task_for
 
 _BATCH_MAP_VALUES = 2**21
+
+logger = logging.getLogger(__name__)
 
 
 class Decided(NamedTuple):
@@ -80,16 +83,20 @@ class Gate:
             self.ladder, self._networks[faster.name] = faster, network
 
     def decide(self, cases: Cases) -> list[Decided]:
-        self.fault = self.fault or self._probes.check_decoders(lazily=True)
-        size = len(cases)
-        if self._task.spatial:  # tiled cases differ in shape, and maps take memory
-            size = 1 if self.spec.input.tile else max(1, _BATCH_MAP_VALUES // cases[0].tensor.size)
+        if not self.fault and (fault := self._probes.check_decoders(lazily=True)):
+            self.fault = fault
+            logger.error("%s now reviews every case, because %s.", self.id.name, fault)
+        if not self._task.spatial:
+            return self._decide(cases)
+        # Tiled cases differ in shape, and maps take memory.
+        size = 1 if self.spec.input.tile else max(1, _BATCH_MAP_VALUES // cases[0].tensor.size)
         batches = (cases[start : start + size] for start in range(0, len(cases), size))
         return [decided for batch in batches for decided in self._decide(batch)]
 
     @np.errstate(all="ignore")
     def _decide(self, cases: Cases) -> list[Decided]:
-        task, tensors = self._task, np.array([case.tensor for case in cases])
+        task, stack = self._task, [case.tensor for case in cases]
+        tensors = stack[0][None] if len(stack) == 1 else np.array(stack)  # a volume is not copied
         inference = climb(self._networks, task, self.ladder.stages, tensors)
         estimate = inference.estimate
         distances = self._familiar.distance(inference.features, outline(tensors))
@@ -106,10 +113,10 @@ class Gate:
             policy.obstacles(task, estimate, cases, distances <= self.ladder.guard.cutoff),
             policy.satisfied(task, estimate, cases, self.ladder.certificate.threshold).tolist(),
             inference.passes.tolist(),
-            np.column_stack(numbers).tolist(),
+            np.array(numbers).T.tolist(),
             strict=True,
         ):
-            score, distance, *parts = (value if math.isfinite(value) else None for value in row)
+            score, distance, *parts = [value if math.isfinite(value) else None for value in row]
             uncertainty = Uncertainty(*parts)
             reasons = ["not_certified"] if self.fault else []
             if obstacle:

@@ -25,7 +25,7 @@ def climb(networks: Networks, task: Task, ladder: Sequence[Stage], tensors: Floa
     precision = ladder[0].precision
     first = run = Passes(networks[precision], tensors)
     rows = np.arange(len(tensors))
-    passes = np.empty(len(tensors), dtype=np.int64)
+    passes = np.empty_like(rows)
     tally: Tally | None = None
     final: Estimate | None = None
     for stage in ladder:
@@ -33,24 +33,31 @@ def climb(networks: Networks, task: Task, ladder: Sequence[Stage], tensors: Floa
             precision, tally = stage.precision, None
             run = Passes(networks[precision], tensors[rows])
         for outputs in run.advance(stage.passes):
-            tally = task.tally(outputs) if tally is None else tally + task.tally(outputs)
+            if tally is None:
+                tally = task.tally(outputs)
+            else:
+                tally += task.tally(outputs)
+            del outputs  # maps are large
         assert tally is not None
         estimate = task.estimate(tally)
         passes[rows] = stage.passes
-        if final is None:
+        if final is None or len(rows) == len(tensors):
             final = estimate
         else:
             for whole, part in zip(final, estimate, strict=True):
                 whole[rows] = part
         if stage.stop is None:
             break
-        clear = (estimate.score <= stage.stop) & ~estimate.barred
-        if stage.unanimous:
-            clear &= estimate.agreed
-        if clear.all():
+        if stage.settled:
+            clear = (task.nearness(estimate) <= stage.stop) & np.isfinite(estimate.score)
+        else:
+            clear = (estimate.score <= stage.stop) & estimate.agreed
+        clear &= ~estimate.barred
+        if (leaving := np.count_nonzero(clear)) == len(rows):
             break
-        unclear = ~clear
-        rows, tally = rows[unclear], tally[unclear]
-        run.keep(unclear)
+        if leaving:
+            unclear = ~clear
+            rows, tally = rows[unclear], tally[unclear]
+            run.keep(unclear)
     assert final is not None
     return Inference(final, passes, first.features)

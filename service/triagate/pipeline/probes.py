@@ -20,7 +20,6 @@ from triagate.spec import InputSpec
 _VALUES_KEPT = 512
 # Of the largest value. Integers are exact, but a rounding before them can move one by a level.
 _TOLERANCE = {"float32": 1e-3, "float16": 1e-2, "int8": 5e-3}
-_DICOM_DECODER = "triagate.inputs.dicom.case"
 
 
 def record(
@@ -49,12 +48,12 @@ class Probes:
         }
 
     def check_decoders(self, lazily: bool) -> str | None:
-        """`lazily` leaves DICOM, whose libraries are slow to import, until its decoder is loaded.
+        """`lazily` leaves DICOM, whose libraries are slow to import, until pydicom is loaded.
 
         No DICOM case can be decoded before then, so a check before each batch comes in time.
         """
         for number, file in list(self._unchecked.items()):
-            if lazily and _DICOM_DECODER not in sys.modules and file[128:132] == b"DICM":
+            if lazily and "pydicom" not in sys.modules and file[128:132] == b"DICM":
                 continue
             del self._unchecked[number]
             try:

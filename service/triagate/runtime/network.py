@@ -56,8 +56,9 @@ class Passes:
         members, maps = self._network.members, self._network.maps
         cases, size = len(self._tensors), self._tensors.shape[2:] if maps else ()
         step = max(1, _MAP_VALUES // (cases * maps * math.prod(size))) if maps else passes
-        for turn, member in enumerate(members):
-            first, last = (len(range(turn, end, len(members))) for end in (self.done, passes))
+        count = len(members)
+        for turn, member in enumerate(members[:passes]):
+            first, last = len(range(turn, self.done, count)), len(range(turn, passes, count))
             for draw in range(first, last, step):
                 if turn not in self._states:
                     self._states[turn] = member.start(self._tensors)
@@ -66,7 +67,7 @@ class Passes:
                 if turn == draw == 0:
                     self.features = features
                 yield outputs.reshape(cases, len(draws), -1, *size)
-            if last == len(range(turn, self._network.passes, len(members))):
+            if last == len(range(turn, self._network.passes, count)):
                 self._states.pop(turn, None)
         self.done = passes
 

@@ -54,18 +54,26 @@ class OnnxMember:
             self._heads.append(Session(_graph(folder / plan.head, half), device, threads))
         self._limits = (limits or LIMITS[self.device]) if plan.batched else ONE_ROW
         self._launcher = Launcher(self._limits.sizes)
+        self._unpadded = not self._limits.sizes
 
     def start(self, tensors: Floats) -> State:
         def launch(cases: Cases) -> list[Array]:
             return self._trunk.run({"input": tensors[cases]})
 
         most = self._limits.rows(4 * tensors[0].size, self._plan.trunk_width)
+        if self._unpadded and len(tensors) <= most:
+            return launch(slice(None))
         return self._launcher.run(launch, "trunk", len(tensors), most, axis=1)
 
     def run(self, state: State, draws: range) -> tuple[Floats, Floats]:
         if not self._heads:
             return state[0][0], state[1][0, :, 0]
-        rows = self._limits.rows(sum(array[:, 0].size for array in state), self._plan.head_width)
+        rows = self._limits.rows(
+            sum(array.size for array in state) // state[0].shape[1], self._plan.head_width
+        )
+        if len(draws) <= (1 if self._head_a_draw else rows):
+            outputs, features = self._run_head(state, draws, rows // len(draws))
+            return outputs, features
         parts = [
             self._run_head(state, part, rows // len(part))
             for part in cut(draws, 1 if self._head_a_draw else rows)
@@ -82,6 +90,8 @@ class OnnxMember:
             output, features = self._heads[turn].run(feed)
             return [output.reshape(size, len(draws), -1), features[:: len(draws)]]
 
+        if self._unpadded and state[0].shape[1] <= most:
+            return launch(slice(None))
         return self._launcher.run(launch, (turn, len(draws)), state[0].shape[1], most, axis=0)
 
 

@@ -5,12 +5,12 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from triagate.choices import Method as Method
 from triagate.spec.base import Section, Share, require
 
 DEFAULT_PASSES = 20
 SAMPLED = ("mc_dropout", "bayesian", "laplace")
 
-Method = Literal["softmax", "mc_dropout", "ensemble", "tta", "bayesian", "laplace", "evidential"]
 Output = Literal[
     "logits", "probabilities", "evidence", "mean", "mean_variance", "mean_log_variance", "quantiles"
 ]

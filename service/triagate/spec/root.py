@@ -1,18 +1,17 @@
 """model.toml as a whole: which sections go with which task and method."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import model_validator
 
+from triagate.choices import TaskName as TaskName
 from triagate.spec.base import Name, Section, require, require_distinct
 from triagate.spec.data import DataSpec
 from triagate.spec.input import InputSpec
 from triagate.spec.model import ModelSpec, UncertaintySpec
 from triagate.spec.policy import PolicySpec
 from triagate.spec.toml import read_toml
-
-TaskName = Literal["classification", "multilabel", "regression", "segmentation"]
 
 _SCORES = ("logits", "probabilities")
 OUTPUTS = {

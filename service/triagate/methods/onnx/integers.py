@@ -14,10 +14,9 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from triagate.arrays import Array, Floats
 from triagate.methods.onnx.graph import Graph, attribute, sources
 from triagate.methods.onnx.ranges import Levels, channel_means, find_levels, run_each
+from triagate.methods.onnx.rounding import round_weights
 from triagate.runtime.replay import Feed
 
-# AVX2 adds two products of 255 and a weight in 16 bits, so larger weights would saturate there.
-_LARGEST_WEIGHT = 64
 _CORRECTING_FEEDS = 24
 _CONTRIB = "com.microsoft"
 _MOVING = ("MaxPool", "Reshape", "Flatten", "Transpose", "Identity", "Expand")
@@ -111,11 +110,12 @@ class _Rewriting:
         weights = numpy_helper.to_array(graph.constants[node.input[1]])
         if node.op_type != "Conv" and not attribute(node, "transB"):
             weights = weights.T
-        steps = np.abs(weights).reshape(len(weights), -1).max(axis=1) / _LARGEST_WEIGHT
-        steps = np.maximum(steps, 1e-4 * steps.max() or 1)  # or a dead channel's bias overflows
-        step = steps.reshape(-1, *[1] * (weights.ndim - 1))
-        whole, zeros = np.rint(weights / step).astype(np.int8), np.zeros(len(steps), np.int8)
-        bias = self._means[name] - self._mean_without_bias(node, source, whole * step)
+        results = run_each(graph, [source.name], self._known)
+        for known, (values,) in zip(self._known, results, strict=True):
+            known[source.name] = values
+        whole, steps = round_weights(node, weights, [known[source.name] for known in self._known])
+        rounded, zeros = (whole.T * steps).T, np.zeros(len(steps), np.int8)
+        bias = self._means[name] - self._mean_without_bias(node, source, rounded)
         if node.op_type == "Conv":
             offsets = np.rint(bias / (steps * source.levels.scale)).clip(-(2**30), 2**30)
             inputs = (*_operand(source), whole, steps, zeros, *levels.inputs)
@@ -134,10 +134,8 @@ class _Rewriting:
             made = graph.add("Conv", values, weights, **_options(node))
         else:
             made = graph.add("MatMul", values, weights.T)
-        means, results = [], run_each(graph, [source.name, made], self._known)
-        for known, (levels, output) in zip(self._known, results, strict=True):
-            known[source.name] = levels
-            means.append(channel_means(output, _axis(node)))
+        feeds = [{source.name: known[source.name]} for known in self._known]
+        means = [channel_means(output, _axis(node)) for (output,) in run_each(graph, [made], feeds)]
         return np.asarray(np.mean(means, axis=0))
 
     def _twin(self, name: str) -> _Twin | None:

@@ -9,9 +9,6 @@ from triagate.arrays import Array, Floats
 from triagate.methods.onnx.graph import Graph, declare
 from triagate.runtime.replay import Feed
 
-# Rare extremes would waste most of the 256 levels, so a range leaves out this share at each end.
-_CLIPPED = 1e-5
-
 
 @dataclass(frozen=True)
 class Levels:
@@ -43,30 +40,23 @@ def run_each(graph: Graph, names: Sequence[str], feeds: Sequence[Feed]) -> Itera
 
 
 def find_levels(graph: Graph, names: Sequence[str], feeds: Sequence[Feed]) -> dict[str, Levels]:
-    """For those of `names` that are float32 and finite."""
-    tails: dict[str, list[Floats]] = {name: [] for name in names}
-    counts = dict.fromkeys(names, 0)
+    """For those of `names` that are float32 and finite.
+
+    A range spans all that was seen. The largest activations are the evidence for a class: cutting
+    off one value in 10,000 made a ResNet's error four times as large.
+    """
+    ends: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
     for arrays in run_each(graph, names, feeds):
         for name, array in zip(names, arrays, strict=True):
-            if name in tails and array.dtype == np.float32 and np.isfinite(array).all():
-                counts[name] += array.size
-                tails[name].append(_tails(array, int(_CLIPPED * array.size * len(feeds)) + 1))
-            else:
-                tails.pop(name, None)
-    levels = {}
-    for name, parts in tails.items():
-        values, clipped = np.sort(np.concatenate(parts)), int(_CLIPPED * counts[name])
-        if name == "input":  # a rare bright spot may be the finding
-            clipped = 0
-        levels[name] = Levels.spanning(float(values[clipped]), float(values[-1 - clipped]))
-    return levels
+            real = array.dtype == np.float32
+            ends[name].append((array.min(), array.max()) if real else (np.nan, np.nan))
+    return {
+        name: Levels.spanning(float(np.min(pairs)), float(np.max(pairs)))
+        for name, pairs in ends.items()
+        if np.isfinite(pairs).all()
+    }
 
 
 def channel_means(array: Floats, axis: int) -> Floats:
     others = tuple(n for n in range(array.ndim) if n != axis % array.ndim)
     return np.asarray(array.mean(axis=others, dtype=np.float64))
-
-
-def _tails(array: Floats, count: int) -> Floats:
-    values = np.sort(array, axis=None)
-    return values if len(values) <= 2 * count else np.r_[values[:count], values[-count:]]
