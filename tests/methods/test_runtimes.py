@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.methods import networks
 from triagate.errors import SetupError
 from triagate.methods.members import compile_members
+from triagate.methods.onnx.quantising import quantise_member
 from triagate.methods.pytorch.checkpoint import chosen_architecture
 from triagate.onboarding.export import export_onnx
 from triagate.runtime import launches, noise, replay
@@ -102,8 +103,9 @@ def compiled(tmp_path_factory):
         folder = tmp_path_factory.mktemp("bundle")
         (plan,) = compile_members(spec, source, folder, sampling)
 
-        def load(device="cpu", **options):
-            return load_member(plan, folder, "key", DRAWS, device, 1, **options)
+        def load(device="cpu", calibration=None, **options):
+            chosen = plan if calibration is None else quantise_member(plan, folder, calibration)
+            return load_member(chosen, folder, "key", DRAWS, device, 1, **options)
 
         return model, plan, load
 
@@ -212,3 +214,13 @@ def test_a_large_mask_takes_a_bit_a_value_and_is_the_same_mask():
     draws = noise.Draws(site, "key", 8)
     assert draws._values.nbytes < 1.01 * 2 * 2**17
     assert (draws.take(range(5, 7))[:, 0, 1] == noise.drawn(site, "key", 6)).all()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_int8_is_close_and_not_the_same_and_owes_nothing_to_the_batch(compiled, name):
+    *_, load = compiled(name, "onnx", MODELS[name])
+    cases = cases_for(name)
+    member = load(calibration=np.concatenate([cases, -cases, cases[..., ::-1]]))
+    full, whole = staged(load(), cases)[0], staged(member, cases)[0]
+    assert 1e-6 < np.abs(whole - full).max() < 0.06 * np.abs(full).max()
+    assert staged(member, cases[3:4])[0] == pytest.approx(whole[3:4], abs=1e-4)

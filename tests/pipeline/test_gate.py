@@ -1,12 +1,14 @@
 import json
 import math
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support import ROOT, SIZE, bars, clear_case, strange_case
+from tests.support import ROOT, SIZE, bars, clear_case, dicom, encode, strange_case
 from triagate import inputs
 from triagate.bundle import open_bundle
 from triagate.cases import Uncertainty
@@ -68,6 +70,36 @@ def test_a_changed_resize_voids_the_certificate(bundle, monkeypatch):
     gate = Gate(bundle)
     assert "probe files differ" in gate.fault
     assert decide(gate, clear_case())[0].reasons == ["not_certified"]
+
+
+LAZY_GATE = """
+import sys
+from pathlib import Path
+from triagate import inputs
+from triagate.bundle import open_bundle
+from triagate.pipeline import Gate
+
+folder = Path(sys.argv[2])
+gate = Gate(open_bundle(Path(sys.argv[1])), "cpu", lazily=True)
+
+def reasons(name):
+    decoded = inputs.decode((folder / name).read_bytes(), gate.spec.input)
+    return gate.decide([inputs.prepare(decoded, gate.spec.input)])[0].result.reasons
+
+assert reasons("png") == []
+assert not {"onnx", "pydicom", "scipy", "sklearn", "torch"} & set(sys.modules)
+
+from triagate.inputs.dicom import case
+right = case.decode
+case.decode = lambda *call: (read := right(*call))._replace(values=read.values[::-1])
+assert reasons("dicom") == ["not_certified"]
+"""
+
+
+def test_a_lazy_gate_imports_little_and_probes_dicom_before_its_first_dicom_case(bundle, tmp_path):
+    (tmp_path / "png").write_bytes(encode(clear_case()))
+    (tmp_path / "dicom").write_bytes(dicom(clear_case(), WindowCenter=128, WindowWidth=256))
+    subprocess.run([sys.executable, "-c", LAZY_GATE, bundle.path, tmp_path], check=True)
 
 
 def test_a_changed_or_newer_bundle_is_refused(bundle, tmp_path):

@@ -91,16 +91,26 @@ class _Rewriting:
         elif node.op_type in _MOVING:
             moved = graph.add(node.op_type, twins[0].name, *node.input[1:], **_options(node))
             self._define(name, _Twin(moved, twins[0].levels))
-        elif node.op_type == "Relu" and twins[0].levels.zero == 0:
+        elif self._changes_nothing(node, twins[0].levels):
             self._define(name, twins[0])
         elif node.op_type == "Add" and twins[1] and self._kept_of(name) in self._levels:
             levels = self._levels[self._kept_of(name)]
             terms = (*_operand(twins[0]), *_operand(twins[1]), *levels.inputs)
             self._define(name, _Twin(graph.add("QLinearAdd", *terms, domain=_CONTRIB), levels))
-        elif (mask := self._mask(node)) and twins[0].levels.zero == 0:
-            kept, factor = mask
-            product = graph.add("Mul", twins[0].name, graph.add("Cast", kept, to=TensorProto.UINT8))
-            self._define(name, _Twin(product, Levels(twins[0].levels.scale * factor, 0)))
+        elif mask := self._mask(node):
+            (kept, factor), levels = mask, twins[0].levels
+            ones = _Twin(graph.add("Cast", kept, to=TensorProto.UINT8), Levels(1, 0))
+            terms = (*_operand(twins[0]), *_operand(ones), *levels.inputs)
+            product = graph.add("QLinearMul", *terms, domain=_CONTRIB)
+            self._define(name, _Twin(product, Levels(levels.scale * factor, levels.zero)))
+
+    def _changes_nothing(self, node: NodeProto, levels: Levels) -> bool:
+        """A ReLU, or a ReLU6, whose work the ends of the range have done."""
+        if node.op_type != "Clip":
+            return node.op_type == "Relu" and levels.zero == 0
+        fixed = filter(None, map(self.graph.constants.get, node.input[1:]))
+        bounds = [numpy_helper.to_array(bound).item() for bound in fixed]
+        return len(bounds) == 2 and bounds[0] == levels.zero == 0 and 254 * levels.scale < bounds[1]
 
     def _layer(self, node: NodeProto) -> None:
         name, graph = node.output[0], self.graph
@@ -113,7 +123,10 @@ class _Rewriting:
         results = run_each(graph, [source.name], self._known)
         for known, (values,) in zip(self._known, results, strict=True):
             known[source.name] = values
-        whole, steps = round_weights(node, weights, [known[source.name] for known in self._known])
+        # A channel with next to no weights still has a bias, which must fit in 32 bits.
+        least = (np.abs(self._means[name]) + levels.scale) / source.levels.scale / 2**28
+        seen = [known[source.name] for known in self._known]
+        whole, steps = round_weights(node, weights, seen, least)
         rounded, zeros = (whole.T * steps).T, np.zeros(len(steps), np.int8)
         bias = self._means[name] - self._mean_without_bias(node, source, rounded)
         if node.op_type == "Conv":
@@ -160,7 +173,7 @@ class _Rewriting:
     def _kept_of(self, name: str) -> str:
         """The tensor whose range matters: what a lone ReLU or pooling drops may as well clip."""
         reader, *others = self._readers[name]
-        if others or isinstance(reader, str) or reader.op_type not in ("Relu", "MaxPool"):
+        if others or isinstance(reader, str) or reader.op_type not in ("Relu", "Clip", "MaxPool"):
             return name
         return self._kept_of(reader.output[0])
 

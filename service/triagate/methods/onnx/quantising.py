@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import ValueInfoProto
+from onnx import ValueInfoProto, version_converter
 
 from triagate.arrays import Floats
 from triagate.methods.onnx.features import last_layer
@@ -19,6 +19,7 @@ from triagate.runtime.replay import Feed
 from triagate.runtime.session import Session
 
 _LAUNCH_VALUES = 2**17
+_LEAST_OPSET = 12  # in which MaxPool takes integers
 
 
 def quantise_member(plan: OnnxPlan, folder: Path, cases: Floats) -> OnnxPlan:
@@ -56,12 +57,15 @@ def _quantise(path: Path, feeds: Sequence[Feed], last: bool) -> str:
 
 def _simplified(path: Path) -> tuple[Graph, list[ValueInfoProto], list[str]]:
     """With constants and BatchNorm folded into the weights, and no nodes that do nothing."""
+    model = onnx.load(path)
+    if any(opset.domain == "" and opset.version < _LEAST_OPSET for opset in model.opset_import):
+        model = version_converter.convert_version(model, _LEAST_OPSET)
     with tempfile.TemporaryDirectory() as scratch:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = str(Path(scratch, "simple.onnx"))
         options.intra_op_num_threads = 1
-        onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         model = onnx.load(options.optimized_model_filepath)
     graph = Graph.of(model)
     graph.added = 10**6  # past the names that compiling gave

@@ -21,12 +21,11 @@ _DAMPING = 1e-5  # of the mean variance
 
 
 def round_weights(
-    layer: NodeProto, weights: Floats, inputs: Sequence[Array]
+    layer: NodeProto, weights: Floats, inputs: Sequence[Array], least_steps: Floats
 ) -> tuple[Array, Floats]:
     """Whole numbers, and the step of each output channel, which is axis 0 of `weights`."""
     rows = weights.reshape(len(weights), -1)
-    steps = np.abs(rows).max(axis=1) / _LARGEST
-    steps = np.maximum(steps, 1e-6 * steps.max() or 1)  # a dead channel has none
+    steps = np.maximum(np.abs(rows).max(axis=1) / _LARGEST, least_steps).astype(np.float32)
     exact = rows / steps[:, None]
     patches = _patches(layer, weights, inputs)
     # With few samples it would fit their accidents.
