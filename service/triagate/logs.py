@@ -52,7 +52,7 @@ def start_service_logging() -> None:
     logging.basicConfig(handlers=[handler], force=True)
     logging.getLogger("triagate").setLevel(logging.INFO)
     logging.raiseExceptions = False  # the report of a failed record prints its arguments
-    warnings.showwarning = _warn
+    warnings.showwarning = _warn  # type: ignore[assignment]
     sys.excepthook = lambda _, error, __: _uncaught(error)
     threading.excepthook = lambda caught: _uncaught(caught.exc_value)
     sys.unraisablehook = lambda caught: _uncaught(caught.exc_value)

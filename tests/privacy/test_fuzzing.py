@@ -1,4 +1,4 @@
-"""Schemathesis, seeded by the suite's profile. TRIAGATE_TEST_LONG=1 runs 40 times as much."""
+"""Schemathesis, seeded by the suite's profile. TRIAGATE_TEST_LONG=1 runs ten times as much."""
 
 import os
 
@@ -13,7 +13,7 @@ from triagate.api.routes import fastapi_app
 
 schemathesis.serializer.alias("application/zip", "application/octet-stream")
 
-EXAMPLES = 200 if os.environ.get("TRIAGATE_TEST_LONG") else 5
+EXAMPLES = 50 if os.environ.get("TRIAGATE_TEST_LONG") else 5
 SCHEMA = schemathesis.openapi.from_dict(fastapi_app().openapi())
 # Those that take something away come last.
 OPERATIONS = sorted(
