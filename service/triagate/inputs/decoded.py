@@ -37,7 +37,7 @@ class Decoded(NamedTuple):
     tags: "Tags | None" = None
     shown: Callable[[], Array] | None = None  # measured values through the file's own window
     unwindowed: Callable[[], Array] | None = None  # the reverse: a windowed image's measured values
-    untagged: Callable[[], bytes | None] | None = None  # the same pixels, still compressed
+    untagged: Callable[[], bytes] | None = None  # the same pixels, still compressed
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -96,7 +96,7 @@ def has_varying_alpha(pixels: Array) -> bool:
     return pixels.shape[2:] in ((2,), (4,)) and pixels[..., -1].min() != pixels[..., -1].max()
 
 
-def image(pixels: Array, untagged: Callable[[], bytes | None] | None = None) -> Decoded:
+def image(pixels: Array, untagged: Callable[[], bytes] | None = None) -> Decoded:
     return Decoded(without_spare_channels(pixels), untagged=untagged)
 
 

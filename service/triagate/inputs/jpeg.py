@@ -3,7 +3,6 @@
 import io
 import re
 import struct
-from functools import partial
 
 import imagecodecs
 import numpy as np
@@ -27,8 +26,9 @@ def recognises(content: bytes) -> bool:
 
 def decode(content: bytes) -> Decoded:
     try:
-        if _is_plain(content):
-            return image(imagecodecs.jpeg8_decode(content), partial(_untagged, content))
+        # The copy that is kept is the one that is decoded, so a reader sees what the model saw.
+        if _is_plain(content) and (bare := _untagged(content)):
+            return image(imagecodecs.jpeg8_decode(bare), lambda: bare)
         return _through_pillow(content)
     except BadInput:
         raise

@@ -19,8 +19,8 @@ def keep(decoded: Decoded) -> bytes:
 
     Nothing is compressed here, since the reply waits for it.
     """
-    if decoded.untagged and (file := decoded.untagged()):
-        return file
+    if decoded.untagged:
+        return decoded.untagged()
     if decoded.stacked:
         values = decoded.values
         if values.dtype == np.uint16 and not decoded.measured:  # NIfTI's 16 bits have no white
