@@ -86,18 +86,14 @@ async def test_a_commit_whose_reply_was_lost_keeps_its_blob(redis, tmp_path, mon
 
 
 async def test_a_redis_that_comes_back_set_to_lose_cases_is_not_used(redis, tmp_path):
-    def misconfigure():
-        redis.client.config_set("maxmemory-policy", "allkeys-lru")
-        redis.client.config_set("maxmemory", 0)
-
     async with open_ledger(tmp_path, redis.url) as ledger:
         redis.client.config_set("maxmemory", 1)
         with pytest.raises(Unavailable):
             await ledger.add(new_case(), {})
-        misconfigure()
+        redis.client.config_set("appendfsync", "no", "maxmemory", 0)
         await asyncio.sleep(0.6)
         assert not ledger.store.healthy
-        redis.client.config_set("maxmemory-policy", "noeviction")
+        redis.client.config_set("appendfsync", "always")
         await until(lambda: ledger.store.healthy)
 
 

@@ -19,7 +19,7 @@ class Health:
         """`probe` writes to the store, and raises Unavailable if it cannot."""
         self.writable = True
         self.readable = True  # a full store still is
-        self._what, self._probe = what, probe
+        self._what, self._probe, self._why = what, probe, ""
         self._prober: asyncio.Task[None] | None = None
 
     def refusal(self) -> Unavailable:
@@ -27,10 +27,11 @@ class Health:
 
     def failed(self, why: str, readable: bool) -> Unavailable:
         """`why` is logged, so it holds no password and nothing of a case."""
-        if self.writable:
+        if self.writable or why != self._why:
             log.error("The %s has failed: %s", self._what, why)
+        if self.writable:
             self._prober = asyncio.create_task(self._recover())
-        self.writable, self.readable = False, readable
+        self.writable, self.readable, self._why = False, readable, why
         return self.refusal()
 
     async def close(self) -> None:

@@ -149,7 +149,10 @@ class RedisStore(Store):
     async def _probe(self) -> None:
         # After a failover the address leads to another server, which may be set up differently.
         await self._call(self._client.connection_pool.disconnect(inuse_connections=False))
-        self._syncs_always = await self._call(redis_setup.syncs_always(self._client))
+        try:
+            self._syncs_always = await self._call(redis_setup.syncs_always(self._client))
+        except SetupError as error:
+            raise self._health.failed(str(error), readable=True) from None
         await super()._probe()
 
     async def _read(self, command: Callable[..., Any], *values: Any, **options: Any) -> Any:
