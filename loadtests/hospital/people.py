@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from loadtests.hospital.wire import NO_REPLY
+from loadtests.hospital.workload import read_label
 
 _TRY_AGAIN = NO_REPLY, 429, 503
 _PATIENCE = 120
@@ -61,7 +62,7 @@ async def review(clients, name, told, pause=0.02):
         claim = reply.json()
         reply = await insist(clients, lambda client: client.send("GET", claim["input"]), told)
     if reply.status == 200:
-        label, path = random.choice(claim["classes"]), f"/reviews/{claim['case_id']}/verdict"
+        label, path = read_label(reply.body), f"/reviews/{claim['case_id']}/verdict"
         reply = await insist(
             clients, lambda client: client.post(path, lease=claim["lease"], label=label), told
         )

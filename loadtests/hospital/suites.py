@@ -1,5 +1,6 @@
 """The lines that are parts of the test suite."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -23,12 +24,12 @@ async def access(_):
 
 
 async def stores(bench):
-    chosen = ["tests/store/test_contract.py"] if bench.short else _files_that_use_redis()
+    chosen = ["tests/store/test_contract.py"] if bench.short else ["-n2", *_mentioning_redis()]
     figures = []
     for program, expected in STORES.items():
         name = _version(program)
         figures.append(Figure(program, name, "", bool(re.match(expected, name))))
-        figures += _run("  tests", *chosen, "-k", "not sqlite", REDIS_SERVER=program)
+        figures += _run("  tests", *chosen, "-p", __name__, REDIS_SERVER=program)
     return figures
 
 
@@ -36,10 +37,22 @@ def _version(program):
     return " ".join(subprocess.check_output([program, "--version"], text=True).split()[:3])
 
 
-def _files_that_use_redis():
-    uses = re.compile(r"redis|store_options", re.IGNORECASE)
-    files = [file for file in ROOT.glob("tests/**/test_*.py") if uses.search(file.read_text())]
-    return sorted(file for file in files if file.parent.name != "deploy")
+def pytest_collection_modifyitems(items):
+    """As a plugin, this module keeps the tests that name Redis, or whose fixtures do."""
+
+    def uses_redis(item):
+        fixtures = [found[-1].func for found in item._fixtureinfo.name2fixturedefs.values()]
+        sources = "".join(map(inspect.getsource, [item.function, *fixtures]))
+        return "redis" in sources.lower() and "sqlite" not in item.name.partition("[")[2]
+
+    items[:] = filter(uses_redis, items)
+
+
+def _mentioning_redis():
+    """The folders of tests that do, so that the others need not be imported."""
+    uses = re.compile(r"\bredis|store_options", re.IGNORECASE)
+    files = [file for file in ROOT.glob("tests/*/*.py") if uses.search(file.read_text())]
+    return sorted({file.parent for file in files} - {ROOT / "tests/deploy"})
 
 
 def _run(what, *arguments, **environment):

@@ -1,13 +1,15 @@
 """The models and inputs of the load. They are synthetic, so that it runs in any clone."""
 
+import io
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from PIL import Image
 
-from tests.support import bars, dicom, encode, write_project
+from tests.support import CLASSES, bars, dicom, encode, write_project
 from triagate.library import build
 
 _WIDTH, _LAYERS = 1024, 24
@@ -30,6 +32,12 @@ def _large(image, random):
     """144 px, and noisy, so that even compressed it is too large to be stored with its case."""
     enlarged = image.repeat(12, 0).repeat(12, 1)
     return (enlarged + random.integers(-16, 17, enlarged.shape)).clip(0, 255).astype(np.uint8)
+
+
+def read_label(png):
+    """The brightest third, as a reader would say. Wrong verdicts would have the model paused."""
+    thirds = np.array_split(np.asarray(Image.open(io.BytesIO(png))), 3, axis=1)
+    return CLASSES[np.argmax([third.mean() for third in thirds])]
 
 
 def corrupt_files():
