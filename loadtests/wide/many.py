@@ -9,7 +9,7 @@ from loadtests.wide.browser import DRAWN, chromium
 from loadtests.wide.models import Model
 from loadtests.wide.ways import Service
 from tests.hospital.studies import image, new_uid
-from tests.support import strange_case
+from tests.support import encode, strange_case
 
 
 def classes(timings, work, quick):
@@ -21,7 +21,9 @@ def classes(timings, work, quick):
             data, new = model.data(cases, 0), model.data(cases, 1)
             _commands(timings, f"{task}, {cases:,} cases", size, model, data, new)
             with Service([model], model.folder) as service, chromium() as load:
-                for way, send in service.ways(model, [image(strange_case(), new_uid())]).items():
+                pixels = strange_case()
+                ways = service.ways(model, [image(pixels, new_uid())], picture=encode(pixels))
+                for way, send in ways.items():
                     timings.note(f"{way}: {task}", size, measure.call, send, service, 5)
                 for name, action in {
                     "/metrics": partial(service.get, "/metrics"),

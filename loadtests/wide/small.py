@@ -6,6 +6,7 @@ from loadtests.wide import measure
 from loadtests.wide.models import PAIRS, Model
 from loadtests.wide.ways import Service
 from tests.hospital.studies import image, new_uid
+from tests.support import encode
 from triagate.library import build, evaluate, predict
 
 CASES = 600
@@ -26,7 +27,8 @@ def run(timings, work, quick):
             timings.note(f"{name}: {model.name}", f"{CASES} cases", measure.call, action)
     with Service(models, work) as service:
         for model in models:
-            file = image(model.cases(1, 2)[0][0], new_uid())
-            for way, send in service.ways(model, [file]).items():
+            (pixels,), _ = model.cases(1, 2)
+            ways = service.ways(model, [image(pixels, new_uid())], picture=encode(pixels))
+            for way, send in ways.items():
                 repeats = 3 if quick or "C-STORE" in way or "batch" in way else 25
                 timings.note(f"{way}: {model.name}", "16 px", measure.call, send, service, repeats)

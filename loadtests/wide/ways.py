@@ -48,12 +48,16 @@ class Service(Triagate):
     def post(self, path, **options):
         return self.http.post(path, **options).raise_for_status()
 
-    def ways(self, model, files, batch=BATCH):
-        """By name, a function that sends one case, made of DICOM `files`, and waits for it."""
-        whole, query = files[0] if len(files) == 1 else zip_series(files), {"model": model.name}
-        parts = [("file", (f"{number}.dcm", file)) for number, file in enumerate(files)]
-        text = json.dumps({"image": base64.b64encode(whole).decode()})
+    def ways(self, model, files, batch=BATCH, picture=None):
+        """By name, a function that sends one case, made of DICOM `files`, and waits for it.
+
+        A `picture` is sent in their place over HTTP.
+        """
         datasets = [dcmread(io.BytesIO(file)) for file in files]
+        files = [picture] if picture else files
+        whole, query = files[0] if len(files) == 1 else zip_series(files), {"model": model.name}
+        parts = [("file", (str(number), file)) for number, file in enumerate(files)]
+        text = json.dumps({"image": base64.b64encode(whole).decode()})
 
         def predict(**body):
             return lambda: self.post("/predict", params=query, **body).json()

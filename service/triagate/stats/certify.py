@@ -102,9 +102,12 @@ def cases_needed(limit: float, confidence: float, rate: float = 0.0) -> int | No
     """How many cases certify `limit` if they show this loss `rate`. None if no number would."""
     if rate >= limit:
         return None
-    counts = np.unique(np.r_[1:5000, np.geomspace(5000, 1e8, 2000)].astype(np.int64))
-    enough = p_value(np.ceil(counts * rate).astype(np.int64), counts, limit) <= 1 - confidence
-    return int(counts[enough.argmax()]) if enough.any() else None
+    tried = np.r_[1:5000, np.geomspace(5000, 1e8, 2000)].astype(np.int64)
+    for counts in np.split(tried, range(250, len(tried), 250)):  # most answers are in the first
+        enough = p_value(np.ceil(counts * rate).astype(np.int64), counts, limit) <= 1 - confidence
+        if enough.any():
+            return int(counts[enough.argmax()])
+    return None
 
 
 def _at_or_under(scores: Floats, thresholds: Floats) -> Array:

@@ -16,7 +16,7 @@ def auroc(scores: Floats, marked: Flags, weights: Floats | None = None) -> Float
     """The chance that a marked case outscores another, with ties as halves. NaN without both."""
     others, own = runs(scores, marked, weights)
     beaten = others.cumsum(axis=-1) - others / 2
-    return np.divide((own * beaten).sum(axis=-1), own.sum(axis=-1) * others.sum(axis=-1))
+    return np.asarray((own * beaten).sum(axis=-1) / (own.sum(axis=-1) * others.sum(axis=-1)))
 
 
 @np.errstate(invalid="ignore")
@@ -24,9 +24,8 @@ def fpr_at_95(scores: Floats, strange: Flags, weights: Floats | None = None) -> 
     """The share of strangers that pass the strictest threshold that keeps 95% of the others."""
     others, strangers = runs(scores, strange, weights)
     passed = (others.cumsum(axis=-1) - others) < 0.95 * others.sum(axis=-1, keepdims=True)
-    return np.divide(
-        (strangers * passed).sum(axis=-1), strangers.sum(axis=-1) * others.any(axis=-1)
-    )
+    tested = strangers.sum(axis=-1) * others.any(axis=-1)
+    return np.asarray((strangers * passed).sum(axis=-1) / tested)
 
 
 def risk_areas(

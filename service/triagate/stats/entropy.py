@@ -4,7 +4,7 @@ import numpy as np
 
 from triagate.arrays import Floats
 
-_TINY = {4: np.finfo(np.float32).tiny, 8: np.finfo(np.float64).tiny}  # by the size of a value
+_TINY = {size: float(np.finfo(f"f{size}").tiny) for size in (4, 8)}  # by the size of a value
 
 
 def log_softmax(logits: Floats, axis: int = -1) -> Floats:

@@ -32,7 +32,7 @@ def best_acceptance(
     within = errors.cumsum(axis=-1) <= target * accepted
     if barred.any():  # they are the last run but one, and the last is empty
         within[..., -2:] = False
-    return np.divide((accepted * within).max(axis=-1), accepted[..., -1])
+    return np.asarray((accepted * within).max(axis=-1) / accepted[..., -1])
 
 
 def prospect(scores: Floats, wrong: Flags, target: float, confidence: float, have: int) -> Prospect:

@@ -33,7 +33,7 @@ def calibration_error(
     def error(drawn: Floats) -> float:
         if not (pairs := (counts := drawn[cases]).sum()):
             return math.nan
-        edges = _SHARES
+        edges: Floats = _SHARES
         if binning == "quantile":
             edges = ranked[np.searchsorted(counts.cumsum(), _ranks(int(pairs)), "right")]
         starts = np.unique(np.r_[0, np.searchsorted(ranked, edges, "right")])

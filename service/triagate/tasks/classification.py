@@ -52,7 +52,7 @@ class Classification(Task):
         # 1 - max would round every confident case to the same zero.
         score = np.sort(mean, axis=1)[:, :-1].sum(axis=1)
         places = votes + np.arange(0, mean.size, mean.shape[1])[:, None]
-        counts = np.bincount(places.ravel(), minlength=mean.size)
+        counts: Array = np.bincount(places.ravel(), minlength=mean.size)
         agreed, barred = counts[places[:, 0]] == passes, np.zeros(len(mean), dtype=bool)
         return Estimate(mean, counts.reshape(mean.shape), score, agreed, barred, *parts)
 
