@@ -13,7 +13,7 @@ from tests.support import encode, strange_case
 
 
 def classes(timings, work, quick):
-    cases = 200 if quick else 5000
+    cases = 200 if quick else 3000
     for task, counts in (("classification", (100, 1000)), ("multilabel", (10, 100))):
         for count in counts:
             count //= 10 if quick else 1
