@@ -6,13 +6,13 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from tests.support import ROOT, SIZE, bars, clear_case, dicom, encode, strange_case
 from triagate import inputs
 from triagate.bundle import open_bundle
 from triagate.cases import Uncertainty
 from triagate.errors import SetupError
+from triagate.inputs import tensor
 from triagate.inputs.decoded import from_array
 from triagate.pipeline import Gate
 from triagate.pipeline.policy import doubts
@@ -66,7 +66,8 @@ def test_reasons_name_the_kind_of_uncertainty(parts, expected):
 
 
 def test_a_changed_resize_voids_the_certificate(bundle, monkeypatch):
-    monkeypatch.setattr("triagate.inputs.tensor._BILINEAR", Image.Resampling.NEAREST)
+    resize, nearest = tensor._resize, {"interpolation": "nearest"}
+    monkeypatch.setattr(tensor, "_resize", lambda spec: resize(spec.model_copy(update=nearest)))
     gate = Gate(bundle)
     assert "probe files differ" in gate.fault
     assert decide(gate, clear_case())[0].reasons == ["not_certified"]
