@@ -5,7 +5,7 @@ from tests.peers import SECRET, Receiver, eventually, files_holding, metric, rea
 from tests.support import clear_case, encode, strange_case, write_project
 from triagate.errors import SetupError
 from triagate.library import build
-from triagate.serving.site import read_site
+from triagate.serving.site import check_routes, read_site
 
 ASYNC = {"Prefer": "respond-async"}
 
@@ -93,8 +93,8 @@ LISTENER = '[dicom]\nport = 104\n[[dicom.callers]]\nae_title = "CT"\naddress = "
     ],
     ids=range(10),
 )
-def test_a_wrong_site_file_says_what_is_wrong(tmp_path, text, message):
+def test_a_wrong_site_file_says_what_is_wrong(bundle, tmp_path, text, message):
     (tmp_path / "site.toml").write_text(text, encoding="utf-8-sig")
     with pytest.raises(SetupError, match=message) as raised:
-        read_site(tmp_path / "site.toml")
+        check_routes(read_site(tmp_path / "site.toml"), {"bars": bundle})
     assert "hunter2" not in str(raised.value)

@@ -1,4 +1,5 @@
 import asyncio
+import io
 import random
 import subprocess
 import sys
@@ -185,7 +186,7 @@ def test_a_running_service_moves_from_sqlite_to_redis_and_s3(bundle, redis, s3, 
         reader.http = httpx.Client(base_url=new.url, headers=reader.http.headers, trust_env=False)
         assert [reader.claim()["case_id"] for _ in range(2)] == [urgent, routine]
         assert new.http.get(f"/cases/{urgent}/files/input").content == image
-        assert image.startswith(b"\x89PNG")
+        assert np.load(io.BytesIO(image)).shape == pixels.shape
     assert "Intact" in command(
         "audit", "verify", "--head", head, "--state", tmp_path / "new", *places
     )
