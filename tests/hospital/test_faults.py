@@ -59,7 +59,7 @@ def test_a_restart_a_refused_slice_or_mask_a_lost_commit_and_a_broken_delivery(r
             store, sources = service.ledger.store, receiver.sources
             await asyncio.sleep(0.3)
 
-            async def full(_):
+            async def full(*_):
                 raise unavailable()
 
             with pytest.MonkeyPatch.context() as patch:

@@ -40,7 +40,7 @@ async def store_instances(
         raise UnknownFormat('Send multipart/related; type="application/dicom".')
     if model is not None or not service.site.dicom.routes:
         service.intake.choose(model)
-    service.backlog.admit()
+    # Read even while the store is down, so that a series knows which slices it was refused.
     receiver: Receiver = request.app.state.receiver
     study = request.path_params.get("study")
 

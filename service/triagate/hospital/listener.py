@@ -142,7 +142,6 @@ class Listener:
         caller, answer = self._caller(event.assoc), Dataset()
         assert caller, "it was admitted"
         try:
-            self._service.backlog.admit()
             instance = read_instance(event.encoded_dataset())
             self._latest[event.assoc] = caller.name, instance.header
             receiving = self._receiver.receive(caller.name, instance, title=caller.ae_title)

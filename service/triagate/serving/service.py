@@ -24,6 +24,7 @@ from triagate.serving.pool import Pool
 from triagate.serving.settings import Settings
 from triagate.serving.shadow import Shadows
 from triagate.serving.site import Site, check_routes, read_site
+from triagate.serving.spawning import reuse_large_buffers
 from triagate.store.background import running
 from triagate.store.health import unavailable
 
@@ -136,6 +137,7 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
         if bundles.setdefault(bundle.name, bundle) is not bundle:
             raise SetupError(f"Two bundles are named {bundle.name}. Serve one of them.")
     site = read_site(settings.site)
+    reuse_large_buffers()
 
     async with AsyncExitStack() as stack:
         opening = open_ledger(settings.state, settings.redis_url, settings.blobs)

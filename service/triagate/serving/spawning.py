@@ -1,11 +1,12 @@
 """Starting worker processes. It imports little, so that they can start before the service does."""
 
 import asyncio
+import ctypes
 import os
 import socket
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from triagate.runtime.device import Device, core_count, gpu_count
 
@@ -13,7 +14,16 @@ Spawned = tuple[asyncio.subprocess.Process, socket.socket]
 
 # Or glibc maps each large buffer afresh, and its page faults take a third of a large image's time.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
+_MALLOPT = {"MALLOC_MMAP_THRESHOLD_": -3, "MALLOC_TRIM_THRESHOLD_": -1}
 _early: list[Spawned] = []
+
+
+def reuse_large_buffers() -> None:
+    """What workers get from their environment, for this process, which is running already."""
+    with suppress(AttributeError):  # another C library
+        for name, size in _ALLOCATOR.items():
+            if name not in os.environ:
+                ctypes.CDLL(None).mallopt(_MALLOPT[name], int(size))
 
 
 async def spawn(environment: dict[str, str]) -> Spawned:
