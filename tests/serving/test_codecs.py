@@ -24,14 +24,14 @@ process.time_limit = lambda jobs, ready: (
     1 if any(job.content.endswith(b"hang") for job in jobs) else limit(jobs, ready)
 )
 
-def faulty(content, *args, decode=png.imagecodecs.png_decode, **options):
+def faulty(content, *args, decode=png._pixels, **options):
     if bytes(content).endswith(b"crash"):
         ctypes.string_at(0)
     while bytes(content).endswith(b"hang"):
         ctypes.PyDLL(None).sleep(600)  # in native code, and holding the interpreter's lock
     return decode(content, *args, **options)
 
-png.imagecodecs.png_decode = faulty
+png._pixels = faulty
 """
 
 
