@@ -19,8 +19,9 @@ STORES = {
 }
 
 
-async def access(_):
-    return _run("Tests", "tests/api/test_access.py", "tests/privacy")
+async def access(bench):
+    long = {} if bench.short else {"TRIAGATE_TEST_LONG": "1"}
+    return _run("Tests", "tests/api/test_access.py", "tests/privacy", **long)
 
 
 async def stores(bench):
