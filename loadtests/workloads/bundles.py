@@ -1,7 +1,6 @@
 """A workload's bundles, and how well each does on held-out cases."""
 
 import json
-import shutil
 
 import numpy as np
 
@@ -12,28 +11,32 @@ from triagate.pipeline import Gate
 
 
 class Bundles:
-    """`tuned` is a default build, and `float32` is the same without its faster ladders."""
+    """`tuned` is a default build."""
 
     def __init__(self, workload, folder):
-        self.folder = made(folder, lambda draft: _build(workload, draft))
-        self.exact, self.tuned, self.float32 = (
-            self.folder / name for name in ("exact", "tuned", "float32")
-        )
+        self._workload = workload
+        self.folder = made(folder, self._build_and_judge)
+        self.exact, self.tuned = self.folder / "exact", self.folder / "tuned"
         self.quality = json.loads((self.folder / "quality.json").read_text())
         self.precision = str(Gate(open_bundle(self.tuned), "cpu").ladder.name)
 
+    @property
+    def float32(self):
+        """One that stops early, and has no reduced precision."""
+        out = self.folder / "float32"
+        return out if out.exists() else self._build(out, precision="float32")
 
-def _build(workload, folder):
-    print(f"Building the bundles of {workload.name}.", flush=True)
-    toml, quality = workload.model / "model.toml", {}
-    for name in ("exact", "tuned"):
-        out = folder / name
-        build(toml, workload.labelled, out, split="val", exact=name == "exact", device="cpu")
-        quality[name] = _quality(out, workload)
-    (folder / "quality.json").write_text(json.dumps(quality))
-    manifest = shutil.copytree(folder / "tuned", folder / "float32") / "bundle.json"
-    content = json.loads(manifest.read_text())
-    manifest.write_text(json.dumps(content | {"ladders": content["ladders"][:1]}))
+    def _build_and_judge(self, folder):
+        print(f"Building the bundles of {self._workload.name}.", flush=True)
+        quality = {
+            name: _quality(self._build(folder / name, exact=name == "exact"), self._workload)
+            for name in ("exact", "tuned")
+        }
+        (folder / "quality.json").write_text(json.dumps(quality))
+
+    def _build(self, out, **options):
+        toml, labelled = self._workload.model / "model.toml", self._workload.labelled
+        return build(toml, labelled, out, split="val", device="cpu", **options).path
 
 
 def _quality(bundle, workload):
