@@ -1,6 +1,9 @@
 """Schemathesis, seeded by the suite's profile. TRIAGATE_TEST_LONG=1 runs ten times as much."""
 
+import json
+import math
 import os
+from itertools import product
 
 import pytest
 import schemathesis
@@ -49,3 +52,30 @@ def test_no_request_gets_a_5xx(server, real, operation):
         case.call_and_validate(server.url, headers=server.headers, checks=[not_a_server_error])
 
     send()
+
+
+def test_nor_does_what_a_schema_cannot_express(server):
+    case_id = server.http.post("/predict", content=encode(strange_case())).json()["case_id"]
+    paths = [
+        "/keys",
+        f"/cases/{case_id}/truth",
+        f"/reviews/{case_id}/verdict",
+        "/models/bars/promote",
+    ]
+    usual = [{"name": "x", "roles": ["review"]}, {"label": "left"}]
+    usual += [{"lease": "x", "label": "left"}, {"version": "x"}]
+    more = [["rate_limit"], ["source", "value", "mask"], ["note"], []]
+    for path, body, extra in zip(paths, usual, more, strict=True):
+        texts = [b"[" * 30_000, b"\xff", json.dumps(body | {"\ud800": 1})]
+        for key, odd in product([*body, *extra], ["\ud800", "\0", "é", math.nan, 10**400]):
+            texts.append(json.dumps(body | {key: odd}))
+        for text in texts:
+            assert server.http.post(path, content=text).status_code < 500, (path, text[:99])
+    for path in [
+        "/cases/%00",
+        "/cases/%ed%a0%80",
+        "/cases?until=0001-01-01T00:00:00%2B23:00&since=9999-12-31T23:59:59-23:00",
+        "/cases?cursor=999999999999999999",
+        f"/audit?after={'9' * 18}:{'0' * 64}",
+    ]:
+        assert server.http.get(path).status_code < 500, path
