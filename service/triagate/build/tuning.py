@@ -74,7 +74,7 @@ def tune(
         raise SetupError("The labelled cases are blank, or outside the scope in model.toml.")
 
     guards, rungs = {}, {}
-    columns = seen.rung_scores, seen.nearness, seen.agreed, seen.differs
+    columns: list[Array] = [seen.rung_scores, seen.nearness, seen.agreed, seen.differs]
     for turn, precision in enumerate(networks):
         # Half precision may overflow where float32 does not.
         if np.isfinite(features := seen.features[fitted, turn]).all():

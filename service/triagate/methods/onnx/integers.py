@@ -136,8 +136,8 @@ class _Rewriting:
             self._define(name, _Twin(made, levels))
         else:
             scale, zero = source.levels.inputs
-            inputs = (source.name, whole.T, scale, steps, zero, zeros, bias.astype(np.float32))
-            graph.add("MatMulIntegerToFloat", *inputs, name=name, domain=_CONTRIB)
+            terms = (source.name, whole.T, scale, steps, zero, zeros, bias.astype(np.float32))
+            graph.add("MatMulIntegerToFloat", *terms, name=name, domain=_CONTRIB)
 
     def _mean_without_bias(self, node: NodeProto, source: _Twin, weights: Floats) -> Floats:
         """The bias makes up the rest of the float32 mean, which undoes the mean error so far."""

@@ -45,7 +45,7 @@ def _patches(layer: NodeProto, weights: Floats, inputs: Sequence[Array]) -> Floa
         if kernel:
             edges = [(0, 0), (0, 0), *((side // 2, side // 2) for side in kernel)]
             axes = tuple(range(2, values.ndim))
-            views = sliding_window_view(np.pad(values, edges, "edge"), kernel, axes)  # type: ignore[call-overload]
+            views = sliding_window_view(np.pad(values, edges, "edge"), kernel, axes)
             views = np.moveaxis(views, 1, len(kernel) + 1)
             places = views.shape[: len(kernel) + 1]
         else:
