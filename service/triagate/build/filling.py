@@ -8,7 +8,7 @@ from triagate.build.certification import certify_ladder
 from triagate.build.labelled import Labelled
 from triagate.build.probe_files import probe_files
 from triagate.build.progress import Progress
-from triagate.build.tuning import FITTED_CASES, tune
+from triagate.build.tuning import tune
 from triagate.bundle import Manifest, Precision, Seen, Trial, seal
 from triagate.methods.laplace import add_posteriors
 from triagate.pipeline import probes
@@ -40,7 +40,7 @@ def fill_bundle(
     _remove(folder, "*-int8.onnx", "guard-*", "probes*", "reference-*")  # of an earlier tuning
     plan, task = plan.model_copy(update={"int8": []}), task_for(spec)
     if spec.uncertainty.method == "laplace":
-        batches = data.stream(split.tuning[:FITTED_CASES], progress, "Fitting Laplace")
+        batches = data.stream(split.tuning, progress, "Fitting Laplace")
         members = load("float32").members[: len(plan.members)]
         plan = add_posteriors(plan, members, task, ((b.tensors, b.truth) for b in batches), folder)
     networks: dict[Precision, Network] = {"float32": load("float32")}

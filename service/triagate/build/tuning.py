@@ -21,8 +21,6 @@ from triagate.stats.outline import outline
 from triagate.stats.split import Split
 from triagate.tasks import Estimate, Tally, Task, task_for
 
-# A split is in the order of its hashes, so its first cases are a random sample.
-FITTED_CASES = 8192  # are plenty for a covariance, and more would take memory without end
 _TEMPERATURE_VALUES = 2**22  # of output are plenty to fit one number on
 _INVALID = "The model's outputs are NaN or infinite. Check [input] and its files."
 
@@ -38,7 +36,7 @@ class Tuning:
 class _Seen(NamedTuple):
     """What is kept of tuning cases. Rungs and precisions run along axis 1."""
 
-    features: Floats  # of the first cases alone, like the outlines
+    features: Floats
     outlines: Floats
     usable: Flags  # for the guard to learn from
     scores: Floats
@@ -63,13 +61,12 @@ def tune(
     batches = progress.track(data.batches(split.tuning), "Tuning")
     runs: Iterator[_Run] = (_Run(full, data, rows, stops) for rows in batches)
     task, sampled = _calibrate(task, data, runs, full.passes)
-    parts, room = [], FITTED_CASES
+    parts = []
     for run in itertools.chain(sampled, runs):
         others = [_Run(network, data, run.rows, stops) for network in reduced]
-        parts.append(_look(task, data, [run, *others], room))
-        room -= len(parts[-1].features)
+        parts.append(_look(task, data, [run, *others]))
     seen = _Seen(*map(np.concatenate, zip(*parts, strict=True)))
-    fitted = np.flatnonzero(seen.usable[:FITTED_CASES])
+    fitted = np.flatnonzero(seen.usable)
     if len(fitted) < 2:
         raise SetupError("The labelled cases are blank, or outside the scope in model.toml.")
 
@@ -132,7 +129,7 @@ def _calibrate(
     task: Task, data: Labelled, runs: Iterator[_Run], passes: int
 ) -> tuple[Task, list[_Run]]:
     """The task with its temperature, and the runs that were taken from `runs` to fit it."""
-    taken, parts, values, cases = [], [], 0, 0
+    taken, parts, values = [], [], 0
     truth: list[Array] = []
     for run in runs:
         taken.append(run)
@@ -141,8 +138,8 @@ def _calibrate(
         if valid.any():
             parts.append(outputs[valid])
             truth += itertools.compress(data.batch(run.rows).truth, valid)
-            values, cases = values + parts[-1].size, cases + len(outputs)
-        if (parts and task.spatial) or values >= _TEMPERATURE_VALUES or cases >= FITTED_CASES:
+            values += parts[-1].size
+        if (parts and task.spatial) or values >= _TEMPERATURE_VALUES:
             break
     if not parts:
         raise SetupError(_INVALID)
@@ -152,8 +149,8 @@ def _calibrate(
     return task_for(task.spec, task.tune(outputs, truth)), taken
 
 
-def _look(task: Task, data: Labelled, runs: list[_Run], room: int) -> _Seen:
-    """`runs` has one for each precision, and `room` is how many cases' features to keep."""
+def _look(task: Task, data: Labelled, runs: list[_Run]) -> _Seen:
+    """`runs` has one for each precision."""
     by_precision = [list(run.estimates(task)) for run in runs]
     full, estimates = by_precision[0][-1], list(itertools.chain(*by_precision))
     batch = data.batch(runs[0].rows)
@@ -161,8 +158,8 @@ def _look(task: Task, data: Labelled, runs: list[_Run], room: int) -> _Seen:
     finite = finite_rows(runs[0].features) & finite_rows(outlines)
     found = obstacles(task, full, batch.cases, finite)
     return _Seen(
-        np.stack([run.features[:room] for run in runs], axis=1),
-        outlines[:room].copy(),
+        np.stack([run.features for run in runs], axis=1),
+        outlines,
         np.isin(found, ["", task.bar]),
         guarded(full.score, found),
         task.measure(full, *batch),
