@@ -29,7 +29,7 @@ def reports(tmp_path):
     handler = evt.EVT_C_STORE, lambda event: taken.append(says(event.dataset)) or 0
     entity.start_server(("127.0.0.1", port), block=False, evt_handlers=[handler])
     pacs = f'pacs = {{ ae_title = "PACS", host = "127.0.0.1", port = {port} }}'
-    (tmp_path / "site.toml").write_text(f"[dicom]\nquiet_seconds = 1\nlate_seconds = 600\n{pacs}")
+    (tmp_path / "site.toml").write_text(f"[dicom]\nquiet_seconds = 3\nlate_seconds = 600\n{pacs}")
     yield taken
     entity.shutdown()
 
@@ -54,7 +54,7 @@ def test_a_restart_a_refused_slice_or_mask_a_lost_commit_and_a_broken_delivery(r
         async with hospital(bundle, tmp_path) as (service, before):
             for instance in first:
                 await before.receive("scanner", instance)
-        await asyncio.sleep(1)  # the quiet time, which must not count while the service is down
+        await asyncio.sleep(3)  # the quiet time, which must not count while the service is down
         async with hospital(bundle, tmp_path) as (service, receiver):
             store, sources = service.ledger.store, receiver.sources
             await asyncio.sleep(0.3)
