@@ -85,10 +85,12 @@ def _fit(rungs: tuple[Rung, ...], full: Rung, threshold: float, by_score: bool) 
     going = np.ones(cases, dtype=bool)
     stages, shares = [], [1.0]
     moved = 0.0  # the change in acceptance rate that settled stages make
+    hasty = int(_ACCEPTANCE_MOVED * cases)  # may yet be accepted early, though the full run doubts
     for turn, rung in enumerate(rungs):
         allowed = len(range(turn, int(_ANSWERS_CHANGED * cases), len(rungs)))
         candidates = going & rung.agreed & (rung.scores <= threshold / _MARGIN)
-        leaving = _before_excess(rung.scores, candidates, rung.differs | ~accepted, allowed)
+        leaving = _before_excess(rung.scores, candidates, rung.differs, allowed)
+        leaving = _before_excess(rung.scores, leaving, ~accepted, hasty)
         settled = False
         if by_score and rung.passes >= min(_ENOUGH_PASSES, full.passes):
             # The score is now near its final value, so a case may leave for review as well.
@@ -98,6 +100,8 @@ def _fit(rungs: tuple[Rung, ...], full: Rung, threshold: float, by_score: bool) 
             after = moved + (ours - theirs) / cases
             if abs(after) <= _ACCEPTANCE_MOVED and wider.sum() > leaving.sum():
                 leaving, settled, moved = wider, True, after
+        if not settled:
+            hasty -= int((leaving & ~accepted).sum())
         if leaving.any():
             stop = float((rung.nearness if settled else rung.scores)[leaving].max())
             stages.append(
