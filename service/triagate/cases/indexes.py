@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from triagate.cases.records import Case
 
-QUEUE = "queue"
+QUEUE, REVIEWED = "queue", "reviewed"
 
 
 class Entry(NamedTuple):
@@ -27,6 +27,12 @@ def reader_mark(reviewer: str) -> str:
 
 def case_id_of(member: str) -> str:
     return member.partition(" ")[0]
+
+
+def filed(case: Case) -> list[Entry]:
+    """Its place among the reviewed, which it keeps until it is removed."""
+    member = f"{case.id} {case.result.model.name}"
+    return [Entry(REVIEWED, member, case.created_at)] if case.settled else []
 
 
 def entries(case: Case) -> list[Entry]:

@@ -90,7 +90,7 @@ def add_read(case: Case, read: Read, weighed: Weighed, second_reads: bool) -> St
     drafts = {name: draft for name, draft in case.drafts.items() if name != reviewer}
     case = replace(case, reads=[*case.reads, read], settled=settled, lease=None, drafts=drafts)
     if disputes:
-        happened["case.disputed"] = {"stratum": stratum(case)}
+        happened["case.disputed"] = {"stratum": stratum(case), "answer": opinion.answer}
     if disputes and not settled:
         case = replace(case, disputed_at=now)
     if settled:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from triagate import cases
 from triagate.cases import Case, ModelId, Step, Submission
+from triagate.cases.indexes import filed
 from triagate.cases.notes import entry, local_user
 from triagate.cases.records import DEPTH, INPUT
 from triagate.errors import NotFound, SetupError
@@ -145,7 +146,7 @@ class Ledger:
         change = Change(
             writes=[*writes, Write(case_key(case.id), version, _text(case))],
             drop=cases.entries(before) if before else (),
-            put=cases.entries(case),
+            put=cases.entries(case) + filed(case),
             events=list(map(_text, events)),
         )
         # If this raises, the change may have been applied, so the blobs are left to the sweep.
