@@ -13,9 +13,8 @@ from tests.tasks import test_regression, test_segmentation
 from triagate import inputs
 from triagate.audit.replay import replay
 from triagate.cases import INPUT, Case
-from triagate.cases.records import DEPTH
 from triagate.errors import SetupError
-from triagate.inputs.kept import keep, keep_depth
+from triagate.inputs.kept import keep
 from triagate.pipeline import Gate
 from triagate.review.ledger import open_ledger
 
@@ -48,8 +47,6 @@ def test_a_kept_input_replays(make, tmp_path, bundle):
     decoded = inputs.decode(file, spec := own.manifest.spec.input)
     ((result, files),) = Gate(own).decide([inputs.prepare(decoded, spec)])
     files[INPUT] = keep(decoded)
-    if depth := keep_depth(decoded):
-        files[DEPTH] = depth
     paused = replace(result, decision="review", reasons=["paused", *result.reasons])
     case = Case(
         id="1", caller="w", created_at=0, digest="", result=paused, audit=True, audit_rate=1

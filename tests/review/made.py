@@ -7,7 +7,7 @@ from functools import partial
 from triagate.cases import Case, Lease, ModelId, Result, Uncertainty, reading
 from triagate.cases.records import Opinion, Read
 
-FILES = {"input": b"pixels" * 3000, "depth.npz": b"deep pixels", "mask.png": b"mask" * 5}
+FILES = {"input": b"pixels" * 3000, "mask.png": b"mask" * 5}
 DAY = 86400
 
 

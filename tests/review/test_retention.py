@@ -54,7 +54,6 @@ async def test_images_go_and_then_cases_but_never_an_open_one(ledger, tmp_path):
     assert [set(case.files) for case in found] == [set(FILES), {"mask.png"}, set(FILES)]
     with pytest.raises(NotFound, match="retention"):
         await ledger.file(found[1], "input")
-    assert await ledger.store.get(f"file:{early.id}:depth.npz") is None
     assert len(list(tmp_path.glob("blobs/cases/*/*"))) == 2
 
     everyone = waiting, early, late, accepted

@@ -12,6 +12,7 @@ from functools import cached_property
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from triagate.api import predict
+from triagate.api.connections import answer
 from triagate.api.problems import problem
 from triagate.api.replies import reply
 from triagate.api.uploads import Allowance
@@ -48,7 +49,12 @@ class App:
                 caller = await self._service.keys.admit(_key(headers))
                 if scope["method"] != "POST":
                     raise TriagateError("Use POST.", "method_not_allowed", 405)
-                await self._predict(caller, headers, scope, receive, send_noting_status)
+                outcome = await self._predict(caller, headers, scope, receive)
+                if isinstance(outcome, bytes):
+                    sent = 200
+                    await answer(send, outcome)
+                else:
+                    await outcome(scope, receive, send_noting_status)
             else:
                 await self._other(path, scope, receive, send_noting_status)
         except asyncio.CancelledError:

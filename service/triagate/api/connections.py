@@ -1,4 +1,4 @@
-"""Ending connections that hold on and do nothing.
+"""uvicorn's connection, with limits on stalling, and short cuts for `POST /predict`.
 
 One loop looks over them all each second, so that no request pays for a timer.
 """
@@ -7,12 +7,15 @@ import asyncio
 import time
 from collections.abc import Collection
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from starlette.types import Send
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 IDLE_SECONDS = 75  # between requests; longer than load balancers wait, so that they hang up first
 STALL_SECONDS = 15  # for a first request's headers, and for each step of a body or a reply
 STEP_BYTES = 2**16
 _MAX_HEADER_BYTES = 2**16
+_ANSWER = b"HTTP/1.1 200 OK\r\n%scontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
 
 
 class Connection(HttpToolsProtocol):
@@ -33,7 +36,16 @@ class Connection(HttpToolsProtocol):
 
     def on_body(self, body: bytes) -> None:
         self._body_bytes += len(body)
+        cycle = self.cycle
+        if len(body) > HIGH_WATER_LIMIT and not (cycle.body or cycle.response_complete):
+            cycle.body, body = body, b""  # type: ignore[assignment]  # or it would be copied twice
         HttpToolsProtocol.on_body(self, body)
+
+    def on_response_complete(self) -> None:
+        if self.pipeline:
+            HttpToolsProtocol.on_response_complete(self)
+        elif not self.transport.is_closing():
+            self.flow.resume_reading()  # and no timer, since `end_stalled` ends idle connections
 
     def end_if_stalled(self, now: float) -> None:
         """It has stalled once its mark stays the same for too long."""
@@ -52,6 +64,23 @@ class Connection(HttpToolsProtocol):
             self._mark, self._marked_at = mark, now
         elif now - self._marked_at > limit:
             self.transport.abort()
+
+
+async def answer(send: Send, body: bytes) -> None:
+    """A 200 with JSON, in one write. As two ASGI messages it would cost more than a small model."""
+    cycle: RequestResponseCycle = send.__self__  # type: ignore[attr-defined]
+    if cycle.flow.write_paused and not cycle.disconnected:
+        await cycle.flow.drain()
+    if cycle.disconnected:
+        return
+    fields = b"".join([b"%s: %s\r\n" % field for field in cycle.default_headers])
+    fields += b"" if cycle.keep_alive else b"connection: close\r\n"
+    cycle.transport.write(_ANSWER % (fields, len(body), body))
+    cycle.response_started = cycle.response_complete = True
+    cycle.message_event.set()
+    if not cycle.keep_alive:
+        cycle.transport.close()
+    cycle.on_response()
 
 
 async def end_stalled(connections: Collection[object]) -> None:

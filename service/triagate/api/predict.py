@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 from msgspec import json
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive, Scope
 
 from triagate.api.priority import read_priority
 from triagate.api.replies import reply
@@ -54,8 +54,9 @@ class Predict:
         self._intake, self._backlog, self._allowance = service.intake, service.backlog, allowance
 
     async def __call__(
-        self, caller: Caller, headers: Headers, scope: Scope, receive: Receive, send: Send
-    ) -> None:
+        self, caller: Caller, headers: Headers, scope: Scope, receive: Receive
+    ) -> bytes | Response:
+        """The JSON of a 200, or another reply."""
         caller.require("predict")
         text = scope["query_string"]
         query = dict(parse_qsl(text.decode("latin-1"))) if text else {}
@@ -74,14 +75,10 @@ class Predict:
             del files
             if later:
                 case_id = await self._backlog.submit(caller.name, bundle, content, key, priority)
-                await _accepted(case_id)(scope, receive, send)
-                return
+                return _accepted(case_id)
             case = await self._intake.submit(caller.name, bundle, content, key, priority, receive)
 
-        body = json.encode(case.answer())
-        fields = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-        await send({"type": "http.response.start", "status": 200, "headers": fields})
-        await send({"type": "http.response.body", "body": body})
+        return json.encode(case.answer())
 
 
 def idempotency_key(headers: Headers) -> str | None:

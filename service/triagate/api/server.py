@@ -37,6 +37,7 @@ def serve(settings: Settings, alongside: "Alongside | None" = None) -> None:
             finally:
                 gc.freeze()
                 gc.enable()
+            gc.set_threshold(10_000)  # by default it would look through every request in flight
             await listen(settings, listener, tls, alongside)
 
     with _bind(settings.host, settings.port) as listener:

@@ -10,7 +10,7 @@ from typing import Any
 from triagate.auth import Caller
 from triagate.cases import INPUT, Case, Submission, moment
 from triagate.cases.reading import holds, is_adjudication
-from triagate.cases.records import DEPTH, Opinion, Read
+from triagate.cases.records import Opinion, Read
 from triagate.errors import NotFound
 from triagate.review.ledger import no_such_case
 from triagate.serving.service import Service
@@ -88,7 +88,7 @@ async def visible_file(service: Service, caller: Caller, case_id: str, name: str
     case = await reachable(service, caller, case_id)
     if name == INPUT and name not in case.files:
         raise NotFound("Inputs are kept only for cases that go to a reader.", "input_not_kept")
-    if name not in (INPUT, DEPTH) and not _revealed(case, caller):
+    if name != INPUT and not _revealed(case, caller):
         shown = [case.drafts.get(caller.name)]
         if holder := holds(case, caller.name, None, time.time()):
             shown += [read.opinion for read in case.reads if is_adjudication(case)]
@@ -98,7 +98,7 @@ async def visible_file(service: Service, caller: Caller, case_id: str, name: str
         if name not in names:
             raise NotFound("This case has no such file.", "unknown_file")
     content = await service.ledger.file(case, name)
-    await service.trail.saw(caller.name, case.id, INPUT if name == DEPTH else name)
+    await service.trail.saw(caller.name, case.id, name)
     return content
 
 

@@ -1,7 +1,6 @@
 """Deciding a stored case again, and comparing the two results."""
 
 import hashlib
-import io
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,7 +11,6 @@ from msgspec import to_builtins
 from triagate import inputs
 from triagate.bundle import Bundle
 from triagate.cases import INPUT, Case
-from triagate.cases.records import DEPTH
 from triagate.errors import NotFound, SetupError
 from triagate.inputs.kept import reopen
 from triagate.pipeline import Gate
@@ -71,12 +69,8 @@ async def _kept(ledger: Ledger, case: Case, spec: InputSpec) -> inputs.Decoded:
             "This case's input is not kept. Give the file that was sent, as --input.",
             "input_not_kept",
         )
-    if spec.intensity != "file" and DEPTH in case.files:
-        with np.load(io.BytesIO(await ledger.file(case, DEPTH))) as depth:
-            spacing = tuple(depth["spacing"].tolist())
-            return inputs.Decoded(depth["values"], measured=True, spacing=spacing)
     decoded = reopen(await ledger.file(case, INPUT), spec)
-    return decoded._replace(measured=spec.intensity == "window")
+    return decoded if decoded.shown else decoded._replace(measured=spec.intensity == "window")
 
 
 def _differences(place: str, then: Any, now: Any) -> Iterator[str]:

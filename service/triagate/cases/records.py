@@ -8,7 +8,6 @@ from msgspec import Struct, field
 
 FORMAT = 1
 INPUT = "input"  # among the files of a case that a person will see
-DEPTH = "depth.npz"  # beside it, if a window hides some of an image's values
 
 Decision = Literal["accept", "review"]
 State = Literal["accepted", "queued", "claimed", "reviewed"]

@@ -70,7 +70,8 @@ def serve(
     ] = None,
 ) -> None:
     """Serve bundles over HTTP. The admin key is TRIAGATE_ADMIN_KEY, or is made on first start."""
-    settings = Settings(**locals() | {"bundles": bundles or []})
+    bundles = bundles or []
+    settings = Settings(**locals())
     from triagate.api.server import serve
 
     serve(settings)

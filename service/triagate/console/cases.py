@@ -9,8 +9,8 @@ from fastapi import APIRouter, Request, Response
 from triagate import inputs
 from triagate.api.common import UNLIMITED, Party, Predictor, Reviewer, Running, Uploading, reply
 from triagate.api.views import reachable, visible_file
-from triagate.cases.records import DEPTH, INPUT
-from triagate.console.raw import depth_reply, file_reply, input_reply
+from triagate.cases.records import INPUT
+from triagate.console.raw import file_reply, input_reply
 from triagate.errors import BadRequest
 from triagate.inputs.kept import keep
 from triagate.review.answers import Answers
@@ -29,9 +29,6 @@ async def get_question(case_id: str, caller: Party, service: Running) -> Respons
 @router.get("/input")
 async def get_input(case_id: str, caller: Party, service: Running) -> Response:
     case = await reachable(service, caller, case_id)
-    if DEPTH in case.files:
-        kept = await visible_file(service, caller, case_id, DEPTH)
-        return await asyncio.to_thread(depth_reply, kept)
     kept = await visible_file(service, caller, case_id, INPUT)
     spec = await service.ledger.spec(case.result.model)
     return await asyncio.to_thread(input_reply, kept, spec.input)
@@ -39,7 +36,7 @@ async def get_input(case_id: str, caller: Party, service: Running) -> Response:
 
 @router.get("/files/{name}")
 async def get_file(case_id: str, name: str, caller: Party, service: Running) -> Response:
-    if name in (INPUT, DEPTH):
+    if name == INPUT:
         return await get_input(case_id, caller, service)
     return await asyncio.to_thread(file_reply, await visible_file(service, caller, case_id, name))
 

@@ -1,7 +1,7 @@
 """Arrays as a browser can take them: bare little-endian values, described in a header."""
 
-import io
 import json
+import math
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ from fastapi import Response
 
 from triagate.arrays import Array
 from triagate.inputs import Decoded, nifti, png
+from triagate.inputs.decoded import white
 from triagate.inputs.kept import reopen
 from triagate.spec import InputSpec
 
 _AS_THEY_ARE = ("uint8", "uint16", "int16")
-_SAMPLE = 2**18  # voxels, from which a volume's first window is set
+_SAMPLE = 2**18  # values, from which the first window is set
 
 
 def input_reply(kept: bytes, spec: InputSpec) -> Response:
@@ -24,6 +25,8 @@ def input_reply(kept: bytes, spec: InputSpec) -> Response:
         # shortest digits.
         row = list(zip(spec.columns, (float(str(value)) for value in values), strict=True))
         return Response(json.dumps({"row": row}), media_type="application/json")
+    if decoded.unwindowed and decoded.shown:
+        return _deep_reply(decoded.unwindowed(), decoded.shown(), decoded.spacing)
     by_channel = values.reshape(*decoded.shape, -1)
     channels = by_channel.shape[-1]
     colour = channels == 3 and not decoded.measured
@@ -40,24 +43,26 @@ def input_reply(kept: bytes, spec: InputSpec) -> Response:
     )
 
 
-def depth_reply(kept: bytes) -> Response:
+def file_reply(content: bytes) -> Response:
+    """A mask or a map that this service wrote."""
+    return _array_reply((png if png.recognises(content) else nifti).decode(content).values)
+
+
+def _deep_reply(values: Array, shown: Array, spacing: tuple[float, ...] | None) -> Response:
     """A grey image in its own units, which opens at its file's window."""
-    with np.load(io.BytesIO(kept)) as arrays:
-        values, window, spacing = (arrays[name] for name in ("values", "window", "spacing"))
+    step = max(1, math.isqrt(values.size // _SAMPLE))
+    sample, shown = values[::step, ::step], shown[::step, ::step]
+    between = sample[(shown > 0) & (shown < white(shown))]
+    window = between if between.size else values
     return _array_reply(
         values,
         channels=1,
         colour=False,
-        spacing=spacing.tolist(),
+        spacing=spacing or [1.0, 1.0],
         axes=None,
         range=[float(values.min()), float(values.max())],
-        windows=[window.tolist()],
+        windows=[[float(window.min()), float(window.max())]],
     )
-
-
-def file_reply(content: bytes) -> Response:
-    """A mask or a map that this service wrote."""
-    return _array_reply((png if png.recognises(content) else nifti).decode(content).values)
 
 
 def _array_reply(values: Array, **about: Any) -> Response:

@@ -37,6 +37,7 @@ class Decoded(NamedTuple):
     tags: "Tags | None" = None
     shown: Callable[[], Array] | None = None  # measured values through the file's own window
     unwindowed: Callable[[], Array] | None = None  # the reverse: a windowed image's measured values
+    coded: Callable[[], tuple[Array, Array, Array]] | None = None  # both, as `deep` keeps them
     untagged: Callable[[], bytes] | None = None  # the same pixels, still compressed
 
     @property

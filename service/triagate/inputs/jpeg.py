@@ -45,7 +45,13 @@ def _is_plain(content: bytes) -> bool:
         return False
     check_size(rows * columns)
     usual = precision == 8 and samples in (1, 3) and not _HUFFMAN_FRAMES.isdisjoint(markers)
-    return usual and _EXIF not in markers
+    return usual and (_EXIF not in markers or _orientation(content) in (None, 1))
+
+
+def _orientation(content: bytes) -> int | None:
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    return exif_orientation(JpegImageFile(io.BytesIO(content)))
 
 
 def _through_pillow(content: bytes) -> Decoded:

@@ -32,8 +32,10 @@ def read(content: bytes) -> Array:
         raise BadInput("The .npy file is damaged or cut short.") from None
 
 
-def encode(values: Array) -> bytes:
-    """With one copy, where `np.save` to memory makes three."""
-    values = np.ascontiguousarray(values)
-    npy.write_array_header_1_0(header := io.BytesIO(), npy.header_data_from_array_1_0(values))
-    return b"".join([header.getvalue(), values.data])
+def encode(*arrays: Array) -> bytes:
+    """One after another, and with one copy, where `np.save` to memory makes three."""
+    parts: list[bytes | memoryview] = []
+    for values in map(np.ascontiguousarray, arrays):
+        npy.write_array_header_1_0(header := io.BytesIO(), npy.header_data_from_array_1_0(values))
+        parts += header.getvalue(), values.data
+    return b"".join(parts)

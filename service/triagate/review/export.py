@@ -1,18 +1,15 @@
 """Reviewed cases as a data set for training, those that the model knew least about first."""
 
 import csv
-import io
 import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from triagate.cases import INPUT, Case
-from triagate.cases.records import DEPTH, Answer
+from triagate.cases.records import Answer
 from triagate.datasets.export_mark import MARK
 from triagate.errors import SetupError
-from triagate.inputs import kept
+from triagate.inputs import kept, npy
 from triagate.review.ledger import Ledger
 from triagate.spec import Spec
 from triagate.store.folder import make_private
@@ -72,13 +69,12 @@ async def _write_case(ledger: Ledger, case: Case, spec: Spec, out: Path) -> dict
         (out / folder / (case.id + suffix)).write_bytes(content)
         return f"{folder}/{case.id}{suffix}"
 
-    content, media_type = kept.show(await ledger.file(case, INPUT), spec.input)
+    content, media_type = kept.show(stored := await ledger.file(case, INPUT), spec.input)
     if spec.input.kind == "table":
         row: dict[str, Any] = json.loads(content)
-    elif spec.input.intensity != "file" and DEPTH in case.files:
+    elif spec.input.kind == "image" and (decoded := kept.reopen(stored, spec.input)).measured:
         # The model applies its own window, so it must be trained on the values without the file's.
-        np.save(file := io.BytesIO(), np.load(io.BytesIO(await ledger.file(case, DEPTH)))["values"])
-        row = {"file": write("inputs", ".npy", file.getvalue())}
+        row = {"file": write("inputs", ".npy", npy.encode(decoded.values))}
     else:
         row = {"file": write("inputs", _SUFFIXES[media_type], content)}
     ((key, label),) = _label(case).items()

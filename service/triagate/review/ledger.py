@@ -15,7 +15,7 @@ from triagate import cases
 from triagate.cases import Case, ModelId, Step, Submission
 from triagate.cases.indexes import filed
 from triagate.cases.notes import entry, local_user
-from triagate.cases.records import DEPTH, INPUT
+from triagate.cases.records import INPUT
 from triagate.errors import NotFound, SetupError
 from triagate.spec import Spec
 from triagate.store import Agenda, Change, Store, Write, open_store
@@ -67,7 +67,7 @@ class Ledger:
         return case if await self.store.commit(change) else None
 
     async def file(self, case: Case, name: str) -> bytes:
-        if name in (INPUT, DEPTH) and case.images_removed_at:
+        if name == INPUT and case.images_removed_at:
             raise _removed()
         if name not in case.files:
             raise NotFound("This case has no such file.", "unknown_file")

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from triagate import cases
 from triagate.cases import Case, Entry
 from triagate.cases.notes import entry
-from triagate.cases.records import DEPTH, INPUT
+from triagate.cases.records import INPUT
 from triagate.review.debts import Debts, source_key
 from triagate.review.ledger import Ledger, case_key, file_key
 from triagate.store import Change, Follower, Record, Write
@@ -127,7 +127,7 @@ class Retention:
         whole = self._what == "cases"
         writes, events, keys, blobs = [], [], [], []
         for case, version in doomed:
-            gone = {name for name in case.files if whole or name in (INPUT, DEPTH)}
+            gone = {name for name in case.files if whole or name == INPUT}
             if not (whole or gone):
                 continue
             blobs += [blob for name in gone if (blob := case.files[name])]

@@ -26,15 +26,19 @@ class Loaded(Struct):
     passed_over: str | None  # why a faster ladder does not serve here
 
 
-class Ready(Struct):
+class Ready(Struct, tag=True):
     models: dict[str, Loaded] = {}
     error: str | None = None
 
 
-class Job(Struct, array_like=True):
+class Job(Struct):
     model: str
     content: bytes
     audit: bool
+
+
+# A batch is a message of these, and then each content as it is, which spares it two copies.
+Label = tuple[str, int, bool]  # a job, with the length of its content
 
 
 class Done(Struct, array_like=True, tag=True):

@@ -7,6 +7,7 @@ lone request never waits for company.
 import asyncio
 import logging
 import signal
+import time
 from collections import defaultdict
 from contextlib import suppress
 
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 WORKER_LOST = "worker_lost"
 _BATCH_SECONDS = 0.03  # longer batches gain nothing, and leave other workers without work
+# Every batch has a cost of its own. Under this much work, a second one costs more than it gains.
+_BRIEF_SECONDS = 0.004
 _BATCH_BYTES = 2**22
 _CRASHES = 3  # a worker may crash for reasons of its own, so once does not condemn a case
 _KILLS = 5
@@ -35,6 +38,7 @@ class Pool:
         self._tasks = {asyncio.create_task(self.line.tend())}
         self._case_seconds: dict[str, float] = defaultdict(lambda: _BATCH_SECONDS)
         self._idle = self._broken = 0
+        self._brief_until = 0.0  # a worker with a brief batch should be free by then
         self.size = self.alive = 0
 
     @property
@@ -116,6 +120,10 @@ class Pool:
         """`batch` holds what is aboard, for the supervisor to retry."""
         try:
             while crew is self.crew:
+                soon = self._brief_until - time.monotonic()
+                if soon > 0 and self.line.load.seconds < _BRIEF_SECONDS:
+                    await asyncio.sleep(max(soon, 0.001))
+                    continue
                 self._take(batch)
                 if batch:
                     await self._run(worker, batch)
@@ -135,9 +143,12 @@ class Pool:
 
     async def _run(self, worker: WorkerProcess, batch: list[Ticket]) -> None:
         costs = self._case_seconds
-        outcomes = await worker.run([ticket.job for ticket in batch])
         models = [ticket.job.model for ticket in batch]
-        surprise = outcomes.seconds / sum(map(costs.__getitem__, models))
+        if (expected := sum(map(costs.__getitem__, models))) < _BRIEF_SECONDS:
+            self._brief_until = time.monotonic() + _BRIEF_SECONDS
+        outcomes = await worker.run([ticket.job for ticket in batch])
+        self._brief_until = 0.0
+        surprise = outcomes.seconds / expected
         for model in set(models):
             costs[model] *= 1 + (surprise - 1) / 8
         for ticket, outcome in zip(batch, outcomes.each, strict=True):
@@ -149,7 +160,8 @@ class Pool:
     def _take(self, batch: list[Ticket]) -> None:
         line, served = self.line, self.crew.bundles
         # Some are left for the next worker that comes free, or it would sit idle.
-        share = line.load.cases / (self._idle + 1.5)
+        brief = line.load.seconds < _BRIEF_SECONDS
+        share = line.load.cases / (1 if brief else self._idle + 1.5)
         size, seconds = 0, 0.0
         while line.load.cases and len(batch) < share and size < _BATCH_BYTES:
             ticket = line.peek()

@@ -7,10 +7,11 @@ from typing import Self
 from msgspec import msgpack
 
 from triagate.errors import SetupError
-from triagate.serving.messages import LENGTH, Fault, Job, Outcomes, Ready, Start, Tiles, frame
+from triagate.serving.link import Link
+from triagate.serving.messages import Fault, Job, Outcomes, Ready, Start, Tiles, frame
 from triagate.serving.spawning import spawn
 
-_decode = msgpack.Decoder(Outcomes | Tiles | Fault).decode
+_decode = msgpack.Decoder(Ready | Outcomes | Tiles | Fault).decode
 _LOAD_SECONDS = 900
 _SLACK_SECONDS = 30
 
@@ -20,22 +21,20 @@ class WorkerProcess:
     hung = False
 
     def __init__(
-        self,
-        process: asyncio.subprocess.Process,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
+        self, process: asyncio.subprocess.Process, transport: asyncio.Transport, link: Link
     ) -> None:
-        self._process, self._reader, self._writer = process, reader, writer
+        self._process, self._transport, self._link = process, transport, link
 
     @classmethod
     async def start(cls, start: Start, environment: dict[str, str]) -> Self:
         """Returns once the worker has loaded and probed every bundle."""
         process, ours = await spawn(environment)
-        worker = cls(process, *await asyncio.open_unix_connection(sock=ours, limit=2**22))
+        connect = asyncio.get_running_loop().create_unix_connection
+        worker = cls(process, *await connect(lambda: Link(_decode), sock=ours))
         try:
-            worker._writer.writelines(frame(start))
+            worker._send(*frame(start))
             async with asyncio.timeout(_LOAD_SECONDS):
-                worker.ready = msgpack.decode(await worker._receive(), type=Ready)
+                worker.ready = await worker._link.receive()
             if worker.ready.error:
                 raise SetupError(worker.ready.error)
         except BaseException as error:
@@ -48,9 +47,10 @@ class WorkerProcess:
 
     async def run(self, jobs: list[Job]) -> Outcomes:
         """Raises EOFError or ConnectionError if the worker dies, and TimeoutError if it hangs."""
-        self._writer.writelines(frame(jobs))
+        labels = [(job.model, len(job.content), job.audit) for job in jobs]
+        self._send(*frame(labels), *[job.content for job in jobs])
         async with asyncio.timeout(time_limit(jobs, self.ready)) as limit:
-            while not isinstance(message := _decode(await self._receive()), Outcomes):
+            while not isinstance(message := await self._link.receive(), Outcomes):
                 loaded = self.ready.models[message.model]
                 if isinstance(message, Fault):
                     loaded.fault = message.reason
@@ -64,12 +64,13 @@ class WorkerProcess:
 
     async def ended(self) -> int:
         status = await self._process.wait()
-        self._writer.close()
+        self._transport.close()
         return status
 
-    async def _receive(self) -> bytes:
-        (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
-        return await self._reader.readexactly(length)
+    def _send(self, *parts: bytes) -> None:
+        if self._transport.is_closing():
+            raise EOFError
+        self._transport.writelines(parts)
 
 
 def time_limit(jobs: list[Job], ready: Ready) -> float:

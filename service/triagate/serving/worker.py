@@ -17,9 +17,9 @@ from msgspec import msgpack
 
 from triagate import inputs, logs
 from triagate.bundle import open_bundle
-from triagate.cases.records import DEPTH, INPUT
+from triagate.cases.records import INPUT
 from triagate.errors import SetupError, TriagateError
-from triagate.inputs.kept import keep, keep_depth
+from triagate.inputs.kept import keep
 from triagate.pipeline import Gate
 from triagate.runtime.tiled import windows
 from triagate.serving.messages import (
@@ -28,6 +28,7 @@ from triagate.serving.messages import (
     Failed,
     Fault,
     Job,
+    Label,
     Loaded,
     Outcomes,
     Ready,
@@ -36,6 +37,7 @@ from triagate.serving.messages import (
     frame,
 )
 
+_BUFFER_BYTES = 2**16
 _OVERLAPPED_CASES = 64
 _LOADING_NICENESS = 5  # never ahead of the workers that serve meanwhile
 
@@ -96,8 +98,6 @@ class Worker:
             for (place, case), (result, files) in zip(batch.items(), decided, strict=True):
                 if jobs[place].audit or result.decision == "review":
                     files[INPUT] = keep(case.decoded)
-                    if depth := keep_depth(case.decoded):
-                        files[DEPTH] = depth
                 outcomes[place] = Done(result, files)
         return [outcomes[place] for place in range(len(jobs))]
 
@@ -118,10 +118,13 @@ def _load(start: Start) -> tuple[dict[str, Gate], Ready]:
 
 
 def _receive(stream: BufferedRWPair) -> bytes:
-    header = stream.read(LENGTH.size)
-    if len(header) < LENGTH.size:
+    return _read(stream, *LENGTH.unpack(_read(stream, LENGTH.size)))
+
+
+def _read(stream: BufferedRWPair, size: int) -> bytes:
+    if len(content := stream.read(size)) < size:
         raise ConnectionError
-    return stream.read(*LENGTH.unpack(header))
+    return content
 
 
 def _send(stream: BufferedRWPair, message: object) -> None:
@@ -145,9 +148,11 @@ def serve(stream: BufferedRWPair) -> None:
     os.nice(start.niceness - _LOADING_NICENESS)
     _send(stream, ready)
     worker = Worker(gates, start.threads, lambda tiles: _send(stream, tiles))
-    decode = msgpack.Decoder(list[Job]).decode
+    decode = msgpack.Decoder(list[Label]).decode
     while True:
-        jobs, began = decode(_receive(stream)), time.perf_counter()
+        labels = decode(_receive(stream))
+        jobs = [Job(model, _read(stream, size), audit) for model, size, audit in labels]
+        began = time.perf_counter()
         outcomes = Outcomes(worker.run(jobs), time.perf_counter() - began)
         for name, gate in gates.items():
             if gate.fault and not ready.models[name].fault:
@@ -162,6 +167,6 @@ if __name__ == "__main__":
     for stop in (signal.SIGINT, signal.SIGTERM):  # they are for the service, which first drains
         signal.signal(stop, signal.SIG_IGN)
     try:
-        serve(socket.socket(fileno=int(sys.argv[1])).makefile("rwb"))
+        serve(socket.socket(fileno=int(sys.argv[1])).makefile("rwb", _BUFFER_BYTES))
     except ConnectionError:
         sys.exit()

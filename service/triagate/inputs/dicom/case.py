@@ -17,7 +17,7 @@ from triagate.inputs.decoded import (
     without_spare_channels,
 )
 from triagate.inputs.dicom import file
-from triagate.inputs.dicom.display import GREY, Grey, Mapping, colour, finite
+from triagate.inputs.dicom.display import GREY, Grey, Mapping, colour, finite, is_short
 from triagate.inputs.dicom.frames import stored_frames
 from triagate.inputs.scope import Tags
 from triagate.spec import InputSpec
@@ -70,7 +70,10 @@ def decode(contents: Iterable[bytes], spec: InputSpec | None) -> Decoded:
     if not grey:
         return decoded._replace(values=without_spare_channels(colour(stored, one)))
     frame = Grey(one, 0)
-    shown = partial(frame.shown, stored, frame.window(lambda: stored))
+    window = frame.window(lambda: stored)
+    shown = partial(frame.shown, stored, window)
+    if is_short(stored):
+        decoded = decoded._replace(coded=partial(frame.coded, stored, window))
     if measured:
         return decoded._replace(values=finite(frame.measured(stored)), shown=shown)
     return decoded._replace(values=finite(shown()), unwindowed=partial(frame.measured, stored))

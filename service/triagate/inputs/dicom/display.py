@@ -70,9 +70,14 @@ class Grey:
             shown = window(self._rescale(values))
             return 1 - shown if self._inverted else shown
 
-        if not _is_short(stored):
+        if not is_short(stored):
             return _mapped(stored, mapping)
         return _mapped(stored, lambda values: _sixteen_bits(mapping(values)), np.uint16)
+
+    def coded(self, stored: Array, window: Mapping) -> tuple[Array, Array, Array]:
+        """Short stored values, and how each from the least on is shown and measured."""
+        values = np.arange(int(stored.min()), int(stored.max()) + 1).astype(stored.dtype)[None]
+        return stored, self.shown(values, window)[0], self.measured(values)[0]
 
     def window(self, stored: Callable[[], Array]) -> Mapping:
         """The first that the file gives, or else all that its bits can hold."""
@@ -108,7 +113,7 @@ class Grey:
         return np.sort(self._rescale(np.array([lowest, lowest + 2**bits - 1])))
 
 
-def _is_short(stored: Array) -> bool:
+def is_short(stored: Array) -> bool:
     return stored.dtype.kind != "f" and stored.itemsize <= 2
 
 
@@ -126,7 +131,7 @@ def _mapped(stored: Array, mapping: Mapping, dtype: DTypeLike = np.float32) -> A
     """Worked out once for each value, and not for each pixel, where that is less."""
     result = np.empty(stored.shape, dtype)
     strips = [slice(row, row + _ROWS_AT_ONCE) for row in range(0, len(stored), _ROWS_AT_ONCE)]
-    if not _is_short(stored):
+    if not is_short(stored):
         for strip in strips:
             result[strip] = mapping(stored[strip])
         return result
