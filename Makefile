@@ -4,26 +4,33 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test bench
+.PHONY: demo test bench hospital tools
 
 demo: .venv/has-base
 	$(BIN)/triagate demo $(if $(DATA),--data "$(DATA)") $(if $(PORT),--port $(PORT))
 
-test: .venv/has-test
-	.ci/install-tools redis-server curl chromium prometheus dcmdump=dcmtk dciodvfy=dicom3tools \
-		/usr/share/orthanc/plugins/libOrthancDicomWeb.so=orthanc-dicomweb
+tools:
+	.ci/install-tools curl openssl strace wrk chromium prometheus dcmdump=dcmtk dciodvfy=dicom3tools \
+		/usr/share/orthanc/plugins/libOrthancDicomWeb.so=orthanc-dicomweb \
+		redis-server@redis-server=8 redis7-server@redis-server=7 valkey-server@valkey-server \
+		weed@seaweedfs helm@kubernetes-helm docker-compose@docker-compose
+
+test: .venv/has-test tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 bench: .venv/has-bench
-	.ci/install-tools redis-server wrk
-	$(BIN)/python -m loadtests.benchmark --data "$(or $(DATA),../shared/data/blood.npz)"
+	.ci/install-tools wrk redis-server@redis-server=8
+	$(BIN)/python -m loadtests.benchmark --data "$(or $(DATA),../shared/data)"
+
+hospital: .venv/has-test tools
+	$(BIN)/python -m loadtests.hospital
 
 EXTRAS_test := [test,torch]
-EXTRAS_bench := [bench]
+EXTRAS_bench := [bench,torch]
 
 # The example models are copied on install, so a change to them installs again.
 .venv/has-%: pyproject.toml models/chest-xray/bundle/bundle.json | $(BIN)/pip
