@@ -1,3 +1,4 @@
+import os
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -13,11 +14,37 @@ from triagate.library import build
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Unless a test asks for more. One for each core would multiply the cost of every start.
+os.environ["TRIAGATE_WORKERS"] = "1"
+
 
 @pytest.fixture(scope="session")
-def bundle(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bars")
-    return build(*write_project(folder), folder / "bundle")
+def variant(tmp_path_factory):
+    """Builds the bars model with edits to its model.toml, once for each set of them."""
+
+    @cache
+    def built(*edits):
+        folder = tmp_path_factory.mktemp("bars")
+        return build(*write_project(folder, *edits), folder / "bundle")
+
+    return built
+
+
+@pytest.fixture(scope="session")
+def bundle(variant):
+    return variant()
+
+
+@pytest.fixture(scope="session")
+def sampled(variant):
+    """A fifth of its accepted cases are audited."""
+    return variant(("audit_rate = 0.0", "audit_rate = 0.2"))
+
+
+@pytest.fixture(scope="session")
+def audited(variant):
+    """Every accepted case is audited."""
+    return variant(("audit_rate = 0.0", "audit_rate = 1.0"), ('"bars"', '"audited"'))
 
 
 @pytest.fixture

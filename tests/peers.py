@@ -6,14 +6,17 @@ import os
 import secrets
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
 import pydicom
+from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt
 from standardwebhooks import Webhook
 
 from loadtests.servers import Server, free_port
+from tests.auth.callers import key_for
 from tests.support import missing, need
 from triagate.client import Client
 
@@ -32,8 +35,7 @@ def eventually(probe, seconds=90):
 
 def read_next(server, wanted=None, **answer):
     """As a reader who is new each time: the next case, or the `wanted` one. Returns its id."""
-    person = {"name": secrets.token_hex(4), "roles": ["review"]}
-    with Client(server.url, server.http.post("/keys", json=person).json()["key"]) as reader:
+    with Client(server.url, key_for(server, secrets.token_hex(4), "review")) as reader:
         while wanted not in (None, (claim := reader.claim()).case_id):
             pass
         return reader.settle(claim, **answer).case_id
@@ -87,6 +89,20 @@ class Receiver:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+
+@contextmanager
+def taking_pacs(port=0, only=None, tls=None):
+    """A PACS that takes any object, or `only` one class. Gives its port, and what it has taken."""
+    pacs, taken = AE("PACS"), []
+    pacs.supported_contexts = [build_context(only)] if only else AllStoragePresentationContexts
+    handlers = [(evt.EVT_C_STORE, lambda event: taken.append(event.dataset) or 0)]
+    place = "127.0.0.1", port
+    listener = pacs.start_server(place, block=False, ssl_context=tls, evt_handlers=handlers)
+    try:
+        yield listener.server_address[1], taken
+    finally:
+        pacs.shutdown()
 
 
 def dcmtk(program):

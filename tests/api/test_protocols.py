@@ -13,6 +13,7 @@ from fhir.resources.R4B.bundle import Bundle
 from tritonclient.utils import InferenceServerException
 
 from loadtests.servers import ADMIN_KEY
+from tests.auth.callers import bearer, key_for
 from tests.peers import eventually, files_holding
 from tests.support import clear_case, dicom, encode, strange_case
 from triagate.api import tensors
@@ -29,14 +30,6 @@ INFER = "/v2/models/bars/infer"
 def client(server):
     with Client(server.url, ADMIN_KEY) as opened:
         yield opened
-
-
-def key_for(server, name, *roles):
-    return server.http.post("/keys", json={"name": name, "roles": roles}).json()["key"]
-
-
-def bearer(key):
-    return {"Authorization": f"Bearer {key}"}
 
 
 def claim_of(client, case_id):

@@ -6,8 +6,7 @@ import numpy as np
 from PIL import Image
 
 from loadtests.servers import Triagate
-from tests.support import clear_case, encode, strange_case, write_project
-from triagate.library import build
+from tests.support import clear_case, encode, strange_case
 
 
 def test_a_case_survives_a_kill_and_takes_one_verdict(bundle, tmp_path, store_options):
@@ -63,9 +62,10 @@ def test_retries_make_one_case(bundle, tmp_path, store_options):
         assert send(Authorization=f"Bearer {other['key']}").json()["case_id"] != case_id
 
 
-def test_accepted_cases_are_audited_at_random_and_look_like_any_other(tmp_path):
-    project = write_project(tmp_path, ("audit_rate = 0.0", "audit_rate = 0.5"))
-    with Triagate([build(*project, tmp_path / "bundle").path], tmp_path / "state") as server:
+def test_accepted_cases_are_audited_at_random_and_look_like_any_other(variant, tmp_path):
+    with Triagate(
+        [variant(("audit_rate = 0.0", "audit_rate = 0.5")).path], tmp_path / "state"
+    ) as server:
         server.http.post("/predict", content=encode(strange_case()))
         for _ in range(200):
             reply = server.http.post("/predict", content=encode(clear_case()))

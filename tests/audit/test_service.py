@@ -5,20 +5,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 from loadtests.servers import ADMIN_KEY
 from tests.auth.callers import new_key
+from tests.programs import invoke
 from tests.support import clear_case, dicom, encode, strange_case
 from triagate.audit.verify import Tampered
-from triagate.cli import app
 from triagate.client import Client
 from triagate.errors import NotFound, SetupError
 
 
 def run(server, *arguments):
     state = server.command[server.command.index("--state") + 1]
-    return CliRunner().invoke(app, [*map(str, arguments), "--state", state], catch_exceptions=False)
+    return invoke(*arguments, "--state", state)
 
 
 def test_the_trail_says_who_saw_decided_and_changed_what(server, bundle, tmp_path):

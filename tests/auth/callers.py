@@ -5,10 +5,12 @@ def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
 
+def key_for(server, name, *roles, **more):
+    return server.http.post("/keys", json={"name": name, "roles": roles, **more}).json()["key"]
+
+
 def new_key(server, name, *roles, **more):
-    return bearer(
-        server.http.post("/keys", json={"name": name, "roles": roles, **more}).json()["key"]
-    )
+    return bearer(key_for(server, name, *roles, **more))
 
 
 def connect(server):

@@ -1,8 +1,6 @@
 import asyncio
 import shutil
 import signal
-import subprocess
-import time
 
 import httpx
 import pytest
@@ -11,20 +9,13 @@ from uvicorn.server import ServerState
 
 from loadtests.servers import ADMIN_KEY, Triagate
 from tests.auth.callers import connect
-from tests.support import clear_case, encode, need
+from tests.peers import eventually
+from tests.programs import certificate
+from tests.support import clear_case, encode
 from triagate.api.connections import Connection
 from triagate.api.tls import Tls
 from triagate.client import Client
 from triagate.errors import SetupError
-
-
-def certificate(folder, name, *options):
-    files = folder / f"{name}.crt", folder / f"{name}.key"
-    command = [need("openssl"), "req", "-x509", "-newkey", "ec", "-subj", f"/CN={name}"]
-    command += ["-pkeyopt", "ec_paramgen_curve:P-256", "-addext", "subjectAltName=IP:127.0.0.1"]
-    command += ["-out", files[0], "-keyout", files[1], *(options or ["-nodes"])]
-    subprocess.run(command, check=True, capture_output=True)
-    return files
 
 
 def test_a_bad_certificate_is_named(tmp_path):
@@ -61,9 +52,7 @@ def test_tls_with_a_private_authority_and_a_renewal(bundle, tmp_path):
                 client.predict(image)
             for pair in zip(renewed, files, strict=True):
                 shutil.copy(*pair)
-            until = time.monotonic() + 60
-            while "renewed" not in server.log.read_text() and time.monotonic() < until:
-                time.sleep(0.05)
+            eventually(lambda: "renewed" in server.log.read_text())
             assert client.predict(image).decision == "accept"
 
 
@@ -79,8 +68,7 @@ def test_sigterm_finishes_what_it_can_and_turns_the_rest_away(bundle, tmp_path):
             link.sendall(head.encode())
             assert link.recv(100).startswith(b"HTTP/1.1 100")
         server.process.send_signal(signal.SIGTERM)
-        while "Draining" not in server.log.read_text() and server.process.poll() is None:
-            time.sleep(0.01)
+        eventually(lambda: "Draining" in server.log.read_text())
         prompt.sendall(image)
         assert (prompt.recv(12), late.recv(12)) == (b"HTTP/1.1 200", b"HTTP/1.1 503")
         assert server.process.wait(60) == 0

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from loadtests.servers import Triagate
-from tests.auth.callers import bearer, new_key
+from tests.auth.callers import bearer, key_for, new_key
 from tests.support import clear_case, encode
 from triagate.auth import Caller, Keys
 from triagate.auth.callers import Pace
@@ -85,7 +85,7 @@ def test_a_name_keeps_its_cases_through_rotation_and_is_never_given_out_again(se
 
 
 def test_the_client_waits_out_a_rate_limit(server):
-    key = new_key(server, "paced", "predict", rate_limit=1)["Authorization"].split()[1]
+    key = key_for(server, "paced", "predict", rate_limit=1)
     with Client(server.url, key) as client:
         sent = [client.predict(encode(clear_case())).case_id for _ in range(2)]
     listed = server.http.get("/cases", params={"limit": 2}).json()["cases"]

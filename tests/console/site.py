@@ -1,6 +1,7 @@
 """A server as its administrator sees it."""
 
 from loadtests.servers import Triagate
+from tests.auth.callers import key_for
 
 
 class Site(Triagate):
@@ -8,7 +9,7 @@ class Site(Triagate):
         super().__init__(bundles, folder / "state", "--workers", 1, *options)
 
     def key(self, name, *roles):
-        return self.http.post("/keys", json={"name": name, "roles": roles}).json()["key"]
+        return key_for(self, name, *roles)
 
     def defer(self, model, content, urgency="routine"):
         options = {"model": model, "urgency": urgency}

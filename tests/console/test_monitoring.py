@@ -2,8 +2,7 @@ from playwright.sync_api import expect
 
 from tests.console.site import Site
 from tests.monitor.hospital import Hospital
-from tests.support import CLASSES, bars, strange_case, write_project
-from triagate.library import build
+from tests.support import CLASSES, bars, strange_case
 
 
 def test_the_page_follows_a_model_and_only_an_admin_can_pause_it(bundle, open_console, tmp_path):
@@ -29,9 +28,8 @@ def test_the_page_follows_a_model_and_only_an_admin_can_pause_it(bundle, open_co
         admin.page.goto("about:blank")
 
 
-def test_a_dispute_that_waits_is_a_warning(open_console, tmp_path):
-    project = write_project(tmp_path, ("audit_rate = 0.0", "audit_rate = 1.0"))
-    with Site([build(*project, tmp_path / "bundle").path], tmp_path) as site:
+def test_a_dispute_that_waits_is_a_warning(audited, open_console, tmp_path):
+    with Site([audited.path], tmp_path) as site:
         hospital, (images, labels) = Hospital(site), bars(1)
         hospital.send(images, (labels + 1) % len(CLASSES))
         del hospital.readers[1:]

@@ -2,9 +2,8 @@ import pytest
 
 from loadtests.servers import Triagate
 from tests.peers import SECRET, Receiver, eventually, files_holding, metric, read_next
-from tests.support import clear_case, encode, strange_case, write_project
+from tests.support import clear_case, encode, strange_case
 from triagate.errors import SetupError
-from triagate.library import build
 from triagate.serving.site import check_routes, read_site
 
 ASYNC = {"Prefer": "respond-async"}
@@ -44,16 +43,14 @@ def test_a_receiver_that_is_down_across_a_restart_gets_every_webhook(
     assert SECRET not in server.log.read_text()
 
 
-def test_corrections_reach_the_configured_targets_and_no_other(tmp_path):
-    project = write_project(tmp_path, ("audit_rate = 0.0", "audit_rate = 1.0"))
-    bundle = build(*project, tmp_path / "bundle")
+def test_corrections_reach_the_configured_targets_and_no_other(audited, tmp_path):
     with (
         Receiver() as stranger,
         Receiver(307, 500, location=stranger.url) as everything,
         Receiver() as choosy,
     ):
         site = everything.toml() + choosy.toml("choosy", 'events = ["case.corrected"]')
-        server = serving(bundle, tmp_path, site + stranger.toml("other", 'callers = ["other"]'))
+        server = serving(audited, tmp_path, site + stranger.toml("other", 'callers = ["other"]'))
         server.environment |= {"HTTP_PROXY": stranger.url, "NO_PROXY": "", "no_proxy": ""}
         with server:
             for _ in range(2):

@@ -5,6 +5,7 @@ import time
 from importlib.util import find_spec
 
 from loadtests.servers import ADMIN_KEY, ROOT, Triagate
+from tests.auth.callers import key_for
 from tests.support import encode, missing, strange_case
 
 
@@ -14,9 +15,6 @@ def test_the_scenario_reviews_its_own_cases_and_never_another_callers(bundle, tm
     (files / "case.png").write_bytes(encode(strange_case()))
 
     with Triagate([bundle.path], tmp_path / "state", "--workers", 1) as server:
-
-        def key(name, role):
-            return server.http.post("/keys", json={"name": name, "roles": [role]}).json()["key"]
 
         def locust(sender):
             options = "--headless --only-summary -u 2 -r 2 -t 100 --rate 2 --read-seconds 0"
@@ -34,7 +32,10 @@ def test_the_scenario_reviews_its_own_cases_and_never_another_callers(bundle, tm
         def cases(**query):
             return server.http.get("/cases", params=query).json()["cases"]
 
-        sender, reader = key("loadtest", "predict"), key("loadtest-reader", "review")
+        sender, reader = (
+            key_for(server, "loadtest", "predict"),
+            key_for(server, "loadtest-reader", "review"),
+        )
         assert "take keys named loadtest" in refusal(locust(ADMIN_KEY))
         assert not cases()
 

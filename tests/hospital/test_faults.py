@@ -6,12 +6,11 @@ from contextlib import asynccontextmanager
 
 import pytest
 from pydicom.uid import ComprehensiveSRStorage
-from pynetdicom import AE, evt
 
-from loadtests.servers import free_port
 from tests.hospital import studies
 from tests.hospital.studies import SHAPE, boxes, new_uid, says
-from tests.peers import eventually, files_holding
+from tests.peers import files_holding, taking_pacs
+from tests.store.waiting import until
 from triagate.delivery.outbox import Delivery, Outbox
 from triagate.errors import Unavailable
 from triagate.hospital.instances import read_instance
@@ -24,14 +23,11 @@ from triagate.store.health import unavailable
 @pytest.fixture
 def reports(tmp_path):
     """Those that a PACS has been sent which takes no segmentations."""
-    taken, entity, port = [], AE("PACS"), free_port()
-    entity.add_supported_context(ComprehensiveSRStorage)
-    handler = evt.EVT_C_STORE, lambda event: taken.append(says(event.dataset)) or 0
-    entity.start_server(("127.0.0.1", port), block=False, evt_handlers=[handler])
-    pacs = f'pacs = {{ ae_title = "PACS", host = "127.0.0.1", port = {port} }}'
-    (tmp_path / "site.toml").write_text(f"[dicom]\nquiet_seconds = 3\nlate_seconds = 600\n{pacs}")
-    yield taken
-    entity.shutdown()
+    with taking_pacs(only=ComprehensiveSRStorage) as (port, taken):
+        pacs = f'pacs = {{ ae_title = "PACS", host = "127.0.0.1", port = {port} }}'
+        site = f"[dicom]\nquiet_seconds = 3\nlate_seconds = 600\n{pacs}"
+        (tmp_path / "site.toml").write_text(site)
+        yield taken
 
 
 @asynccontextmanager
@@ -39,10 +35,6 @@ async def hospital(bundle, folder):
     settings = Settings([bundle.path], folder / "state", site=folder / "site.toml", workers=1)
     async with open_service(settings) as service, open_receiver(service) as receiver:
         yield service, receiver
-
-
-async def until(probe):
-    await asyncio.to_thread(eventually, probe)
 
 
 def test_a_restart_a_refused_slice_or_mask_a_lost_commit_and_a_broken_delivery(reports, tmp_path):
@@ -67,7 +59,7 @@ def test_a_restart_a_refused_slice_or_mask_a_lost_commit_and_a_broken_delivery(r
                 with pytest.raises(Unavailable):
                     await receiver.receive("scanner", last)
             await until(lambda: reports)
-            assert reports[0]["Reason"] == "incomplete series"
+            assert says(reports[0])["Reason"] == "incomplete series"
 
             forget, raced = sources.forget, []
 
@@ -82,7 +74,7 @@ def test_a_restart_a_refused_slice_or_mask_a_lost_commit_and_a_broken_delivery(r
             # Only a source has the patient's name in UTF-8.
             name = "Jürgen".encode()
             await until(lambda: raced and not files_holding(tmp_path / "state", name))
-            assert reports[-1]["Status"] == "Automatic result"
+            assert says(reports[-1])["Status"] == "Automatic result"
 
             class Broken:
                 name = "broken"

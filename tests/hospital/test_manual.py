@@ -6,17 +6,13 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 from pydicom import dcmread
-from pynetdicom import AE, StoragePresentationContexts, evt
 
 from loadtests.servers import ADMIN_KEY, Triagate, free_port
 from tests.hospital.studies import image, new_uid, says
-from tests.peers import SECRET, dcmtk, eventually
-from tests.support import need, strange_case
-
-ROOT = Path(__file__).parents[2]
+from tests.peers import SECRET, dcmtk, eventually, taking_pacs
+from tests.support import ROOT, need, strange_case
 
 
 def examples(ports):
@@ -53,14 +49,10 @@ def test_the_examples_do_what_the_page_says(tmp_path):
         assert done.returncode == 0, done.stderr
         return done.stdout.decode()
 
-    reports, pacs = [], AE("ORTHANC")
-    pacs.supported_contexts = StoragePresentationContexts
-    handler = evt.EVT_C_STORE, lambda event: reports.append(event.dataset) or 0
-    pacs.start_server(("127.0.0.1", ports["4242"]), block=False, evt_handlers=[handler])
     with (tmp_path / "heard").open("w") as heard:
         receiver = subprocess.Popen([sys.executable, "-c", webhook], env=environment, stdout=heard)
     try:
-        with server:
+        with taking_pacs(ports["4242"]) as (_, reports), server:
             case_id = json.loads(run("bash", "-ec", asynchronous))["case_id"]
             eventually(lambda: f"case.decided {case_id}" in (tmp_path / "heard").read_text())
             assert (
@@ -76,6 +68,5 @@ def test_the_examples_do_what_the_page_says(tmp_path):
     finally:
         receiver.kill()
         receiver.wait()
-        pacs.shutdown()
     assert says(reports[0])["Status"] == "Awaiting review"
     assert reports[0].StudyInstanceUID == dcmread(io.BytesIO(scan)).StudyInstanceUID

@@ -5,13 +5,13 @@ import socket
 import ssl
 
 from pydicom import dcmread
-from pydicom.uid import ComprehensiveSRStorage, ComputedRadiographyImageStorage
-from pynetdicom import AE, evt
+from pydicom.uid import ComputedRadiographyImageStorage
+from pynetdicom import AE
 
 from loadtests.servers import Triagate, free_port
-from tests.auth.test_connections import certificate
 from tests.hospital.studies import image, new_uid
-from tests.peers import eventually
+from tests.peers import eventually, taking_pacs
+from tests.programs import certificate
 from tests.support import clear_case
 
 SITE = """
@@ -30,7 +30,7 @@ tls = {{ cert = "{ours[0]}", key = "{ours[1]}", ca = "{theirs[0]}" }}
 
 def test_images_and_results_travel_over_tls_and_a_stop_waits_for_the_transfer(bundle, tmp_path):
     ours, theirs = certificate(tmp_path, "triagate"), certificate(tmp_path, "hospital")
-    port, pacs_port, reports = free_port(), free_port(), []
+    port, pacs_port = free_port(), free_port()
     site = SITE.format(port=port, pacs=pacs_port, ours=ours, theirs=theirs)
     (tmp_path / "site.toml").write_text(site)
 
@@ -51,29 +51,21 @@ def test_images_and_results_travel_over_tls_and_a_stop_waits_for_the_transfer(bu
     def send(association):
         return association.send_c_store(dcmread(io.BytesIO(image(clear_case(), new_uid())))).Status
 
-    pacs = AE("PACS")
-    pacs.add_supported_context(ComprehensiveSRStorage)
-    pacs.start_server(
-        ("127.0.0.1", pacs_port),
-        block=False,
-        ssl_context=context(ssl.Purpose.CLIENT_AUTH),
-        evt_handlers=[(evt.EVT_C_STORE, lambda event: reports.append(event.dataset) or 0)],
-    )
     options = "--site", tmp_path / "site.toml", "--workers", 1
-    try:
-        with Triagate([bundle.path], tmp_path / "state", *options) as server:
-            assert not call(None).is_established
-            assert not call(context(ssl.Purpose.SERVER_AUTH, own=None)).is_established
-            with socket.create_connection(("127.0.0.1", port)):  # silent, and in nobody's way
-                association = call(context(ssl.Purpose.SERVER_AUTH))
-            assert send(association) == 0
-            eventually(lambda: reports)
+    with (
+        taking_pacs(pacs_port, tls=context(ssl.Purpose.CLIENT_AUTH)) as (_, reports),
+        Triagate([bundle.path], tmp_path / "state", *options) as server,
+    ):
+        assert not call(None).is_established
+        assert not call(context(ssl.Purpose.SERVER_AUTH, own=None)).is_established
+        with socket.create_connection(("127.0.0.1", port)):  # silent, and in nobody's way
+            association = call(context(ssl.Purpose.SERVER_AUTH))
+        assert send(association) == 0
+        eventually(lambda: reports)
 
-            assert send(association) == 0
-            server.process.terminate()
-            eventually(lambda: send(association) == 0 and "Draining" in server.log.read_text())
-            assert [send(association) for _ in range(20)] == [0] * 20
-            association.release()
-            assert server.process.wait() == 0
-    finally:
-        pacs.shutdown()
+        assert send(association) == 0
+        server.process.terminate()
+        eventually(lambda: send(association) == 0 and "Draining" in server.log.read_text())
+        assert [send(association) for _ in range(20)] == [0] * 20
+        association.release()
+        assert server.process.wait() == 0

@@ -1,17 +1,8 @@
 """A caller, and readers who know the labels, for a running service."""
 
-import time
-
+from tests.peers import eventually
 from tests.review.readers import Reader
 from tests.support import CLASSES, encode
-
-
-def eventually(look):
-    deadline = time.monotonic() + 60
-    while not (found := look()):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    return found
 
 
 class Hospital:

@@ -2,15 +2,18 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 
 import httpx
 import numpy as np
+import pytest
 
 from loadtests.servers import ADMIN_KEY, ROOT, Server, Triagate, free_port
-from tests.monitor.hospital import Hospital, eventually
+from tests.monitor.hospital import Hospital
+from tests.peers import eventually
+from tests.programs import invoke
 from tests.support import bars, clear_case, encode, need, strange_case
 from triagate.bundle import open_bundle
+from triagate.errors import SetupError
 
 DEPLOY = ROOT / "deploy"
 
@@ -38,11 +41,6 @@ class Prometheus(Server):
     def query(self, text):
         found = self.http.get("/api/v1/query", params={"query": text}).json()["data"]["result"]
         return [each for each in found if each["value"][1] != "NaN"]
-
-
-def triagate(*arguments):
-    command = [sys.executable, "-m", "triagate", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
 
 
 def test_the_rules_pass_their_tests_and_each_alert_has_a_runbook_line():
@@ -96,8 +94,8 @@ def test_two_replicas_drift_and_pause_together_and_prometheus_sees_it(sampled, r
                 eventually(lambda text=text: prometheus.query(text))
 
         where = "--state", tmp_path / "state", "--redis-url", redis.url
-        refused = triagate("recalibrate", sampled.path, "--out", tmp_path / "new", *where)
-        assert "There are 0 labelled cases" in refused.stderr  # none from before the pause
+        with pytest.raises(SetupError, match="There are 0 labelled cases"):  # since the pause
+            invoke("recalibrate", sampled.path, "--out", tmp_path / "new", *where)
 
         one.kill()
         assert two.http.post("/models/bars/resume").status_code == 204
@@ -114,12 +112,13 @@ def test_a_pause_outlives_a_restart_and_ends_with_a_recalibrated_bundle(sampled,
         assert server.http.post("/models/other/pause").status_code == 404
         hospital = Hospital(server)
         hospital.send(*bars(450, seed=3))
-        assert "450 from the first that still waits" in triagate(*recalibrate).stderr
+        with pytest.raises(SetupError, match="450 from the first that still waits"):
+            invoke(*recalibrate)
     with server:
         hospital.read()
         report = hospital.report()
         assert (report["paused"]["by"], report["drift_alarm"]) == ("admin", False)
-    assert triagate(*recalibrate).returncode == 0
+    assert invoke(*recalibrate).exit_code == 0
     certificate = open_bundle(new).manifest.certificate
     assert (certificate.certification_cases, certificate.threshold is None) == (300, False)
     assert np.isin(sampled.seen().calibrated, open_bundle(new).seen().calibrated).all()

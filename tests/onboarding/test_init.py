@@ -15,11 +15,10 @@ import torchvision
 import transformers
 from onnx import helper
 from PIL import Image
-from typer.testing import CliRunner
 
 from tests.methods import networks
+from tests.programs import invoke
 from tests.support import ROOT, bars, encode, write_bars_model, write_model
-from triagate.cli import app
 from triagate.errors import SetupError
 from triagate.inputs import decode, prepare
 from triagate.library import build, predict
@@ -41,7 +40,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def init(*arguments):
-    return CliRunner().invoke(app, ["init", *arguments], catch_exceptions=False).output
+    return invoke("init", *arguments).output
 
 
 def served(folder):

@@ -4,14 +4,13 @@ Set TRIAGATE_TEST_LONG=1 to keep its files in S3 as well.
 """
 
 import os
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
-from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 from loadtests.servers import S3, Redis, Triagate, free_port, redis_program
-from tests.peers import Receiver, eventually
+from tests.peers import Receiver, eventually, taking_pacs
 from tests.privacy.visit import visit
 from tests.support import need
 
@@ -25,26 +24,13 @@ routes = [{{ model = "bars" }}]
 CALLS = "execve,connect,sendto,sendmsg,sendmmsg"
 
 
-@contextmanager
-def archive():
-    """A PACS that takes anything: its port, and what it has taken."""
-    pacs, taken = AE("PACS"), []
-    pacs.supported_contexts = AllStoragePresentationContexts
-    handlers = [(evt.EVT_C_STORE, lambda event: taken.append(event) or 0)]
-    listener = pacs.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
-    try:
-        yield listener.server_address[1], taken
-    finally:
-        pacs.shutdown()
-
-
 @pytest.fixture(scope="session")
 def aftermath(bundle, tmp_path_factory):
     folder, dicom_port = tmp_path_factory.mktemp("privacy"), free_port()
     need(redis_program())
     with ExitStack() as stack:
         redis, hook = stack.enter_context(Redis(folder / "redis")), stack.enter_context(Receiver())
-        pacs, reports = stack.enter_context(archive())
+        pacs, reports = stack.enter_context(taking_pacs())
         (folder / "site.toml").write_text(hook.toml() + SITE.format(port=dicom_port, pacs=pacs))
         options = ["--workers", 1, "--redis-url", redis.url, "--site", folder / "site.toml"]
         ports, environment = {redis.port, hook.port, pacs}, {}

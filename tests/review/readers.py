@@ -1,12 +1,13 @@
 import httpx
 
+from tests.auth.callers import bearer, key_for
 from tests.support import encode
 
 
 class Reader:
     def __init__(self, server, name):
-        self.key = server.http.post("/keys", json={"name": name, "roles": ["review"]}).json()["key"]
-        headers = {"Authorization": f"Bearer {self.key}"}
+        self.key = key_for(server, name, "review")
+        headers = bearer(self.key)
         self.http = httpx.Client(base_url=server.url, headers=headers, timeout=60, trust_env=False)
 
     def claim(self, **params):

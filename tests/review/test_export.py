@@ -1,22 +1,22 @@
 import csv
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from loadtests.servers import Triagate
+from tests.programs import invoke
 from tests.review.readers import Reader, send
 from tests.support import CLASSES, bars, write_project
 from triagate.errors import SetupError
 from triagate.library import build
 
 
-def test_an_export_is_ranked_trains_and_cannot_certify(audited, tmp_path):
+def test_an_export_is_ranked_trains_and_cannot_certify(audited, tmp_path, monkeypatch):
     def run(*arguments):
-        subprocess.run([sys.executable, "-m", "triagate", *arguments], check=True, cwd=tmp_path)
+        assert invoke(*arguments).exit_code == 0
 
+    monkeypatch.chdir(tmp_path)
     (images, labels), sent = bars(40, seed=9), {}
     with Triagate([audited.path], tmp_path / "state", "--no-second-reads") as server:
         reader = Reader(server, "reader")

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from loadtests.servers import Triagate
+from tests.programs import patched
 from tests.support import clear_case, encode
 from triagate.serving.messages import Job, Loaded, Ready
 from triagate.serving.process import time_limit
 
 CLEAR = encode(clear_case())
 
-# Python imports this at the start of the server and of each worker.
 FAULTY_CODEC = """
 import ctypes, resource
 from triagate.inputs import png
@@ -36,9 +36,7 @@ png._pixels = faulty
 
 
 def test_a_crash_or_hang_in_a_codec_costs_that_one_request(bundle, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(FAULTY_CODEC)
-    server = Triagate([bundle.path], tmp_path / "state", "--workers", 2)
-    server.environment["PYTHONPATH"] = f"{tmp_path}:{server.environment.get('PYTHONPATH', '')}"
+    server = patched(Triagate([bundle.path], tmp_path / "state", "--workers", 2), FAULTY_CODEC)
     contents = [CLEAR] * 40
     contents[10], contents[25] = CLEAR + b"crash", CLEAR + b"hang"
     with server, ThreadPoolExecutor(16) as threads:

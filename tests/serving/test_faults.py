@@ -1,9 +1,9 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from loadtests.servers import Triagate
 from tests.peers import eventually
 from tests.support import clear_case, encode, strange_case
+from triagate.runtime.device import core_count
 
 
 def test_cases_outlive_their_workers(server):
@@ -31,8 +31,7 @@ def test_no_case_is_acknowledged_while_redis_is_down(bundle, redis, tmp_path):
         ]
         assert statuses == [200, 503, 200]
         redis.start()
-        while not server.answers():
-            time.sleep(0.05)
+        eventually(server.answers)
         assert server.http.post("/reviews/claim").json()["case_id"] == case_id
         assert server.http.post("/predict", content=content).status_code == 200
 
@@ -55,9 +54,10 @@ def test_a_full_redis_is_refused_before_any_body_and_needs_no_restart(bundle, re
         eventually(lambda: server.http.get("/monitoring").json()["models"][0]["cases"] == 1)
 
 
-def test_stopping_leaves_no_worker_behind(bundle, tmp_path):
+def test_stopping_leaves_no_worker_behind(bundle, tmp_path, monkeypatch):
+    monkeypatch.delenv("TRIAGATE_WORKERS")
     with Triagate([bundle.path], tmp_path / "state") as server:
         workers = server.children()
-    assert workers
+    assert len(workers) == core_count()
     assert server.process.returncode == 0
     assert not any(worker.is_running() for worker in workers)

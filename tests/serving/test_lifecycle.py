@@ -11,14 +11,14 @@ from contextlib import contextmanager
 import pytest
 
 from loadtests.servers import Redis, Triagate, redis_program
-from tests.monitor.hospital import eventually
-from tests.support import clear_case, encode, need, write_project
+from tests.peers import eventually
+from tests.programs import patched
+from tests.support import clear_case, encode, need
 from triagate.bundle.folder import _digest, _version
-from triagate.library import build
 
 CLEAR = encode(clear_case())
 
-# Stands for a replica that lacks what one version needs. Python imports it as each worker starts.
+# Stands for a replica that lacks what one version needs.
 PICKY = """
 import os, sys
 if "triagate.serving.worker" in sys.orig_argv:
@@ -34,15 +34,10 @@ if "triagate.serving.worker" in sys.orig_argv:
 """
 
 
-def variant(tmp_path_factory, *edits):
-    folder = tmp_path_factory.mktemp("variant")
-    return build(*write_project(folder, *edits), folder / "bundle")
-
-
 @pytest.fixture(scope="module")
-def renamed(tmp_path_factory):
+def renamed(variant):
     """It calls the same bar by another word, so its answers are told apart."""
-    return variant(tmp_path_factory, ('["left",', '["port",'))
+    return variant(('["left",', '["port",'))
 
 
 @pytest.fixture(scope="module")
@@ -50,12 +45,10 @@ def replicas(bundle, tmp_path_factory):
     """They share Redis and blobs. The second has no bundle of its own."""
     need(redis_program())
     folder = tmp_path_factory.mktemp("replicas")
-    (folder / "sitecustomize.py").write_text(PICKY)
     with Redis(folder / "redis") as redis:
         options = "--redis-url", redis.url, "--blobs", folder / "blobs", "--workers", 1
         first = Triagate([bundle.path], folder / "first", *options, "--max-upload-mib", 1)
-        second = Triagate([], folder / "second", *options)
-        second.environment["PYTHONPATH"] = f"{folder}:{second.environment.get('PYTHONPATH', '')}"
+        second = patched(Triagate([], folder / "second", *options), PICKY)
         second.cannot_load = lambda each: folder / each.version
         with first, second:
             yield first, second
@@ -153,10 +146,10 @@ def test_a_version_that_one_replica_cannot_load_is_promoted_nowhere(replicas, bu
 
 
 def test_a_replica_that_cannot_follow_is_not_ready_until_a_rollback(
-    replicas, bundle, tmp_path_factory, tmp_path
+    replicas, bundle, variant, tmp_path
 ):
     first, second = replicas
-    newer = variant(tmp_path_factory, ("max_error = 0.05", "max_error = 0.06"))
+    newer = variant(("max_error = 0.05", "max_error = 0.06"))
     second.cannot_load(newer).touch()
     options = second.command[second.command.index("--redis-url") : -2]
     with Triagate([newer.path], tmp_path / "state", *options) as third:
@@ -210,8 +203,8 @@ def test_a_bundle_that_fails_its_checks_is_refused_with_the_reason(replicas, bun
     assert answering(first) == bundle.version
 
 
-def test_a_restart_keeps_what_was_promoted(bundle, renamed, tmp_path, tmp_path_factory):
-    state, other = tmp_path / "state", variant(tmp_path_factory, ('"bars"', '"stripes"'))
+def test_a_restart_keeps_what_was_promoted(bundle, renamed, tmp_path, variant):
+    state, other = tmp_path / "state", variant(('"bars"', '"stripes"'))
     with Triagate([bundle.path], state, "--workers", 1) as server:
         for each in (renamed, other):
             load(server, each)

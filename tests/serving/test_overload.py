@@ -9,6 +9,7 @@ import pytest
 
 from loadtests.servers import Triagate
 from tests.peers import eventually, metric
+from tests.programs import patched
 from tests.support import clear_case, encode
 from triagate.errors import Overloaded
 from triagate.serving import line
@@ -38,10 +39,8 @@ if "triagate.serving.worker" in sys.orig_argv:
 @pytest.fixture(scope="module")
 def narrow(bundle, tmp_path_factory):
     folder = tmp_path_factory.mktemp("narrow")
-    (folder / "sitecustomize.py").write_text(HOLDING_CODEC)
     options = "--workers", 1, "--max-waiting", 3, "--max-wait-seconds", 600
-    server = Triagate([bundle.path], folder / "state", *options)
-    server.environment["PYTHONPATH"] = f"{folder}:{server.environment.get('PYTHONPATH', '')}"
+    server = patched(Triagate([bundle.path], folder / "state", *options), HOLDING_CODEC)
     server.seen = lambda: (folder / "seen").read_text().split()
     with server:
         yield server

@@ -1,9 +1,6 @@
 import asyncio
 import io
 import random
-import subprocess
-import sys
-import time
 from contextlib import asynccontextmanager
 
 import httpx
@@ -11,6 +8,8 @@ import numpy as np
 import pytest
 
 from loadtests.servers import Triagate
+from tests.peers import eventually
+from tests.programs import invoke
 from tests.review.made import FILES, new_case
 from tests.review.readers import Reader
 from tests.support import clear_case, dicom, encode, strange_case
@@ -140,23 +139,16 @@ async def test_one_backup_at_a_time_and_a_failed_one_leaves_no_file(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["state"]
 
 
-def command(*words):
-    ran = subprocess.run([sys.executable, "-m", "triagate", *words], capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stderr
-    return ran.stdout
-
-
 def test_a_running_service_moves_from_sqlite_to_redis_and_s3(bundle, redis, s3, bucket, tmp_path):
     pixels = np.kron(strange_case(), np.ones((12, 12), np.uint8))
     tagged, again = dicom(pixels, PatientName="PLANTED^NAME"), {"Idempotency-Key": "accession"}
 
     def monitored(server, cases):
-        for _ in range(600):
+        def current():
             (model,) = server.http.get("/monitoring").json()["models"]
-            if model["cases"] == cases:
-                return model
-            time.sleep(0.1)
-        raise AssertionError(model)
+            return model["cases"] == cases and model
+
+        return eventually(current)
 
     with Triagate([bundle.path], tmp_path / "old", "--workers", 1) as old:
         post = old.http.post
@@ -168,13 +160,13 @@ def test_a_running_service_moves_from_sqlite_to_redis_and_s3(bundle, redis, s3, 
         reader = Reader(old, "ann")
         post("/models/bars/pause").raise_for_status()
         before, image = monitored(old, 3), old.http.get(f"/cases/{urgent}/files/input").content
-        head = command("audit", "head", "--state", tmp_path / "old").strip()
-        command("backup", tmp_path / "copy", "--state", tmp_path / "old")
+        head = invoke("audit", "head", "--state", tmp_path / "old").stdout.strip()
+        assert invoke("backup", tmp_path / "copy", "--state", tmp_path / "old").exit_code == 0
     kept = [path for path in (tmp_path / "old").rglob("*") if path.is_file()]
     assert not any(b"PLANTED" in path.read_bytes() for path in kept)
 
     places = "--redis-url", redis.url, "--blobs", bucket
-    command("restore", tmp_path / "copy", "--state", tmp_path / "new", *places)
+    assert invoke("restore", tmp_path / "copy", "--state", tmp_path / "new", *places).exit_code == 0
     with Triagate([bundle.path], tmp_path / "new", "--workers", 1, *places) as new:
         assert (
             new.http.post("/predict", content=encode(clear_case()), headers=again).json()
@@ -187,6 +179,5 @@ def test_a_running_service_moves_from_sqlite_to_redis_and_s3(bundle, redis, s3, 
         assert [reader.claim()["case_id"] for _ in range(2)] == [urgent, routine]
         assert new.http.get(f"/cases/{urgent}/files/input").content == image
         assert np.load(io.BytesIO(image)).shape == pixels.shape
-    assert "Intact" in command(
-        "audit", "verify", "--head", head, "--state", tmp_path / "new", *places
-    )
+    verified = invoke("audit", "verify", "--head", head, "--state", tmp_path / "new", *places)
+    assert (verified.exit_code, "Intact" in verified.stdout) == (0, True)

@@ -1,12 +1,12 @@
 """Which Redis is taken, and how it is reached."""
 
-import subprocess
 import traceback
 from urllib.parse import quote
 
 import pytest
 
 from loadtests.servers import REDIS_PROGRAMS, Redis, free_port
+from tests.programs import certificate
 from tests.support import need
 from triagate.errors import SetupError
 from triagate.store import Change, Write, open_store, redis
@@ -74,16 +74,6 @@ async def test_a_redis_that_syncs_every_second_is_waited_for(redis, tmp_path):
     assert await store.commit(Change([Write("a", 0, "x")]))
     assert redis.client.info("commandstats")["cmdstat_waitaof"]["calls"] == 1
     await store.close()
-
-
-def certificate(folder, name):
-    files = folder / f"{name}.crt", folder / f"{name}.key"
-    command = [need("openssl"), "req", "-x509", "-newkey", "ec", "-nodes", "-subj", f"/CN={name}"]
-    command += ["-pkeyopt", "ec_paramgen_curve:P-256", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(
-        [*command, "-out", files[0], "-keyout", files[1]], check=True, capture_output=True
-    )
-    return files
 
 
 @pytest.mark.parametrize("program", REDIS_PROGRAMS)

@@ -10,6 +10,8 @@ from PIL import Image
 from scipy.spatial.distance import pdist
 
 from loadtests.servers import Triagate
+from tests.auth.callers import new_key
+from tests.programs import patched
 from tests.support import encode, write_model
 from tests.tasks.problems import send_verdict
 from triagate.library import build, predict
@@ -27,6 +29,16 @@ policy = {{ max_error = 0.1, min_dice = {{ dark = 0.85, bright = 0.8 }}, audit_r
 [input]
 mean = [0.5]
 {input}
+"""
+
+# Two seconds for any input, and a model that takes a tenth of one for each tile and member.
+SLOW_TILES = """
+import time
+from triagate.runtime.onnx_member import OnnxMember as Member
+from triagate.serving import process
+
+process.time_limit, start = lambda *_: 2, Member.start
+Member.start = lambda *call: time.sleep(0.1) or start(*call)
 """
 
 
@@ -68,6 +80,12 @@ def built(folder, model_shape, input_keys, shapes):
 def flat(tmp_path_factory):
     keys = 'kind = "image"\nsize = [24, 24]'
     return built(tmp_path_factory.mktemp("flat"), (24, 24), keys, [(48, 36)] * 400)
+
+
+@pytest.fixture(scope="module")
+def tiled(tmp_path_factory):
+    keys = 'kind = "volume"\ntile = [8, 8, 8]'
+    return built(tmp_path_factory.mktemp("tiled"), (8, 8, 8), keys, [(14, 10, 9)] * 12)
 
 
 def test_dice_floors_and_outer_masks_hold_on_the_inputs_own_grid(flat, tmp_path):
@@ -115,24 +133,21 @@ def test_maps_are_linked_but_hidden_from_the_reader_until_the_verdict(flat, tmp_
         stored = server.http.get(verdict["mask"]).content
         assert np.array_equal(Image.open(io.BytesIO(stored)), mask)
 
-        key = server.http.post("/keys", json={"name": "r", "roles": ["review"]}).json()["key"]
+        reader = new_key(server, "reader", "review")
         waiting = server.http.post("/predict", content=encode(image // 4)).json()
         for role in ("mask", "aleatoric", "epistemic"):
             links = [case["prediction"][role] for case in (reply, waiting)]
-            seen = [
-                server.http.get(link, headers={"Authorization": f"Bearer {key}"}) for link in links
-            ]
+            seen = [server.http.get(link, headers=reader) for link in links]
             assert [each.status_code for each in seen] == [200, 404]
             assert Image.open(io.BytesIO(seen[0].content)).size == (50, 60)
 
 
-def test_a_tiled_volume_comes_back_aligned_with_its_input(tmp_path):
-    bundle = built(tmp_path, (8, 8, 8), 'kind = "volume"\ntile = [8, 8, 8]', [(14, 10, 9)] * 12)
+def test_a_tiled_volume_comes_back_aligned_with_its_input(tiled, tmp_path):
     values, truth = spots((20, 13, 7), np.random.default_rng(4))
     values = np.array([128, 40, 220], dtype=np.uint8)[truth]
     affine = np.array([[0, -2, 0, 5], [1, 0, 0, -3], [0, 0, -3, 9], [0, 0, 0, 1.0]])
     content = nibabel.Nifti1Image(values, affine).to_bytes()
-    with Triagate([bundle.path], tmp_path / "state", "--workers", 1) as server:
+    with Triagate([tiled.path], tmp_path / "state", "--workers", 1) as server:
         drawn = nibabel.Nifti1Image(truth, affine).to_bytes()
         reply, verdict = send_verdict(server, content, mask=base64.b64encode(drawn).decode())
         links = reply["prediction"]["mask"], verdict["mask"]
@@ -142,19 +157,9 @@ def test_a_tiled_volume_comes_back_aligned_with_its_input(tmp_path):
             assert dice(np.asarray(mask.dataobj) == 1, truth == 1) > 0.99
 
 
-def test_the_time_limit_grows_with_the_tiles(tmp_path, monkeypatch):
-    bundle = built(tmp_path, (8, 8, 8), 'kind = "volume"\ntile = [8, 8, 8]', [(14, 10, 9)] * 12)
-    # Two seconds for any input, and a model that takes a tenth of one for each tile and member.
-    (tmp_path / "sitecustomize.py").write_text(
-        "import time\n"
-        "from triagate.runtime.onnx_member import OnnxMember as Member\n"
-        "from triagate.serving.pool import Pool\n"
-        "Pool._time_limit, start = lambda *_: 2, Member.start\n"
-        "Member.start = lambda *call: time.sleep(0.1) or start(*call)\n"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+def test_the_time_limit_grows_with_the_tiles(tiled, tmp_path):
     content = nibabel.Nifti1Image(spots((20, 14, 14), np.random.default_rng(0))[0], np.eye(4))
-    with Triagate([bundle.path], tmp_path / "state", "--workers", 1) as server:
+    with patched(Triagate([tiled.path], tmp_path / "state"), SLOW_TILES) as server:
         assert server.http.post("/predict", content=content.to_bytes()).status_code == 200
 
 

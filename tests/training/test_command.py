@@ -6,11 +6,10 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
+from tests.programs import invoke
 from tests.support import CLASSES, bars
 from triagate.bundle import open_bundle
-from triagate.cli import app
 from triagate.errors import SetupError
 from triagate.library import build
 from triagate.spec import read_spec
@@ -28,10 +27,10 @@ def test_the_command_it_suggests_certifies_only_patients_it_never_saw(tmp_path):
     np.savez(data, images=images, labels=labels, patient_ids=np.arange(200) // 2)
     options = ["--method", "softmax", "--epochs", "1", "--set", "name=bars"]
     options += ["--set", "policy.max_miss_rate.1=0.1", "--out", str(tmp_path / "model")]
-    said = CliRunner().invoke(app, ["train", "--data", str(data), *options], catch_exceptions=False)
+    said = invoke("train", "--data", data, *options)
     assert "trained on 120 cases" in said.stdout
     suggested = shlex.split(said.stdout.splitlines()[-1])
-    CliRunner().invoke(app, suggested[1:], catch_exceptions=False)
+    invoke(*suggested[1:])
     manifest = open_bundle(tmp_path / "model" / "bundle").manifest
     assert manifest.certificate.tuning_cases + manifest.certificate.certification_cases == 40
     assert (manifest.spec.name, manifest.spec.policy.max_miss_rate) == ("bars", {"1": 0.1})
