@@ -17,6 +17,7 @@ from triagate.datasets.sample import refuse
 from triagate.errors import BadInput
 from triagate.inputs import Prepared
 from triagate.runtime.device import core_count
+from triagate.stats.split import Split, split_by_patient
 from triagate.tasks import Task
 
 _BATCH_VALUES = 2**19
@@ -68,6 +69,13 @@ class Labelled:
     def repeats(self) -> float:
         """The share of a table's rows that equal an earlier one."""
         return sum(count - 1 for count in self._occurrences.values()) / len(self.digests)
+
+    def split(self, rows: Rows) -> Split:
+        """Those of `rows` that tune, and those that certify."""
+        if not len(rows):
+            return Split(rows, rows)
+        parts = split_by_patient([self.patients[n] for n in rows], [self.digests[n] for n in rows])
+        return Split(rows[parts.tuning], rows[parts.certification])
 
     def batches(self, rows: Rows) -> list[Rows]:
         size = self._batch_size

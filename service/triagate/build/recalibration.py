@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from triagate import inputs
+from triagate.build.draft import drafting
 from triagate.build.filling import fill_bundle
 from triagate.build.labelled import Labelled
 from triagate.build.progress import Progress
@@ -29,7 +30,6 @@ from triagate.review.ledger import Ledger, open_ledger
 from triagate.review.random_sample import random_sample
 from triagate.runtime.device import Device, core_count
 from triagate.spec import Spec
-from triagate.stats.split import Split, split_by_patient
 from triagate.store.folder import make_private
 from triagate.tasks import task_for
 
@@ -59,22 +59,13 @@ def recalibrate(
             await ledger.note_reading("cases.recalibrated", old.name, [case.id for case in cases])
             return cases, [await _sample(ledger, case, old.manifest.spec, folder) for case in cases]
 
-    try:
+    with drafting(out) as draft, closing(Labelled()) as data:
         make_private(state)
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            tempfile.TemporaryDirectory(dir=state) as copies,  # they are patient data
-            tempfile.TemporaryDirectory(dir=out.parent, prefix=".draft-") as scratch,
-            closing(Labelled()) as data,
-        ):
+        with tempfile.TemporaryDirectory(dir=state) as copies:  # they are patient data
             cases, samples = asyncio.run(gather(Path(copies)))
             data.read(samples, task_for(old.manifest.spec), progress)
             _check_replay(old, cases, data, device, progress)
-            draft = Path(scratch, "bundle")
             _certify(old, data, draft, device, progress)
-            draft.replace(out)
-    except OSError as error:
-        raise SetupError(f"Cannot use {error.filename or out}: {error.strerror}.") from None
     return open_bundle(out)
 
 
@@ -142,16 +133,13 @@ def _certify(old: Bundle, data: Labelled, draft: Path, device: Device, progress:
     trained = seen.find(data.digests)[1]
     trained &= same_cases(int(trained.sum()), len(seen.trained), data.repeats)
     rows = np.flatnonzero(~trained)
-    digests = [data.digests[row] for row in rows]
-    parts = split_by_patient([None] * len(rows), digests) if len(rows) else Split(rows, rows)
-    split = Split(rows[parts.tuning], rows[parts.certification])
+    split = data.split(rows)
     if (distinct := len(split.tuning) + len(split.certification)) < MIN_PATIENTS:
         raise SetupError(f"Only {distinct} of the cases are distinct and new to the model.")
     progress.say(describe_split(manifest.spec, len(rows), split, False))
-    draft.mkdir()
     for name in manifest.files:
         shutil.copyfile(old.path / name, draft / name)
-    seen = seen.also(digests)
+    seen = seen.also([data.digests[row] for row in rows])
     plan = manifest.network.model_copy(update={"posteriors": [], "link": "none"})
     fill_bundle(
         draft, manifest.spec, plan, data, split, seen, manifest.exact, None, device, progress

@@ -1,10 +1,9 @@
 """The steps of `triagate build`, in order."""
 
-import shutil
-import uuid
 from contextlib import closing
 from pathlib import Path
 
+from triagate.build.draft import drafting
 from triagate.build.filling import fill_bundle
 from triagate.build.labelled import Labelled
 from triagate.build.progress import Progress
@@ -18,7 +17,7 @@ from triagate.errors import SetupError
 from triagate.methods import compile_network
 from triagate.runtime.device import Device
 from triagate.spec import Spec, read_spec
-from triagate.stats.split import Split, split_by_patient
+from triagate.stats.split import Split
 from triagate.tasks import task_for
 
 MIN_PATIENTS = 6  # two for tuning, which is the least that the guard can be fitted on
@@ -51,27 +50,15 @@ def build(
     spec, progress = read_spec(model_toml), progress or Progress()
     refuse_export(Path(data))
     samples = open_samples(Path(data), spec, split, labelled=True)
-    draft = out.resolve().with_name(f".draft-{uuid.uuid4().hex}")
-    try:
-        draft.mkdir(parents=True)
+    with drafting(out, replacing=bool(own)) as draft, closing(Labelled()) as labelled:
         plan = compile_network(spec, model_toml.parent, draft)
         for file, member in zip(spec.model.files, plan.members, strict=True):
             if not member.batched:
                 progress.say(f"{file} will run one case at a time: its graph cannot be batched.")
-        with closing(Labelled()) as labelled:
-            labelled.read(samples, task_for(spec), progress)
-            parts = _split(labelled, spec, model_toml.parent, progress)
-            seen = _seen(labelled, spec, model_toml.parent)
-            fill_bundle(
-                draft, spec, plan, labelled, parts, seen, exact, precision, device, progress
-            )
-        if own:
-            shutil.rmtree(out)
-        draft.replace(out)
-    except OSError as error:
-        raise SetupError(f"Cannot use {error.filename or out}: {error.strerror}.") from None
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        labelled.read(samples, task_for(spec), progress)
+        parts = _split(labelled, spec, model_toml.parent, progress)
+        seen = _seen(labelled, spec, model_toml.parent)
+        fill_bundle(draft, spec, plan, labelled, parts, seen, exact, precision, device, progress)
     return open_bundle(out)
 
 
@@ -81,8 +68,7 @@ def _split(data: Labelled, spec: Spec, source: Path, progress: Progress) -> Spli
     )
     if trained_on := len(data.digests) - len(rows):
         progress.say(f"{trained_on:,} cases are left out: the model was trained on their patients.")
-    parts = split_by_patient([data.patients[n] for n in rows], [data.digests[n] for n in rows])
-    split = Split(rows[parts.tuning], rows[parts.certification])
+    split = data.split(rows)
     if (patients := len(split.tuning) + len(split.certification)) < MIN_PATIENTS:
         raise SetupError(
             f"The data has {patients} distinct patients. A bundle needs {MIN_PATIENTS}, and a "

@@ -1,8 +1,6 @@
 """The steps of `triagate train`, in order."""
 
 import hashlib
-import shutil
-import uuid
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -12,6 +10,7 @@ import numpy as np
 
 from triagate.arrays import Rows
 from triagate.build import trained_on
+from triagate.build.draft import drafting
 from triagate.build.labelled import Labelled
 from triagate.build.progress import Progress
 from triagate.datasets import open_samples
@@ -43,21 +42,11 @@ def train(
     """Write a model and its model.toml. The folder appears at `out` whole, or not at all."""
     if not all(map(find_spec, ["torch", "onnxscript"])):
         raise SetupError("Training needs torch. Install it with: pip install 'triagate[torch]'")
-    out = Path(out)
-    draft = out.resolve().with_name(f".draft-{uuid.uuid4().hex}")
-    try:
+    out, recipe, progress = Path(out), recipe or Recipe(), progress or Progress()
+    with drafting(out) as draft, closing(Labelled()) as labelled:
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise SetupError(f"{out} already exists. Choose another --out.")
-        draft.mkdir(parents=True)
-        with closing(Labelled()) as labelled:
-            counts = _fill(
-                draft, Path(data), split, recipe or Recipe(), labelled, progress or Progress()
-            )
-        draft.replace(out)
-    except OSError as error:
-        raise SetupError(f"Cannot use {error.filename or out}: {error.strerror}.") from None
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        counts = _fill(draft, Path(data), split, recipe, labelled, progress)
     return Trained(out / "model.toml", *counts)
 
 
