@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 from functools import cache
@@ -16,6 +17,17 @@ settings.load_profile("seeded")
 
 # Unless a test asks for more. One for each core would multiply the cost of every start.
 os.environ["TRIAGATE_WORKERS"] = "1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imports make millions of objects, which the garbage collector would visit again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ from tests.inputs.samples import GREY, HOUNSFIELD, ct_slices, nii, npy
 from tests.support import dicom, encode, real_data
 from triagate.datasets import open_samples, packed
 from triagate.errors import BadInput, SetupError
+from triagate.inputs.decoded import white
 from triagate.spec import Spec
 
 IMAGE = {"kind": "image", "size": [8, 8]}
@@ -69,7 +70,8 @@ def read(tmp_path):
 
 
 def numbers(samples):
-    return [round(sample.decode().values[0, 0] * 255) for sample in samples]
+    images = [sample.decode().values for sample in samples]
+    return [round(image[0, 0] / white(image) * 255) for image in images]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import tomllib
 import pytest
 import typer.main
 import yaml
-from cloudcoil.models.prometheus_operator.v1 import ServiceMonitor
 
 from loadtests.hospital.deployment import rendering
 from loadtests.hospital.deployment.image import read_stages
@@ -66,6 +65,8 @@ def test_serve_takes_the_charts_arguments(objects):
 
 
 def test_the_monitor_fits_the_operators_schema_and_finds_the_service(objects):
+    from cloudcoil.models.prometheus_operator.v1 import ServiceMonitor  # takes seconds
+
     monitor = ServiceMonitor.model_validate(objects["ServiceMonitor"], extra="forbid")
     labels = objects["Service"]["metadata"]["labels"]
     assert monitor.spec.selector.match_labels.items() <= labels.items()

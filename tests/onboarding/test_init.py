@@ -9,10 +9,7 @@ import tomllib
 
 import numpy as np
 import pytest
-import timm
 import torch
-import torchvision
-import transformers
 from onnx import helper
 from PIL import Image
 
@@ -102,6 +99,8 @@ def test_a_graph_with_its_channels_last_gets_them_there(tmp_path):
 
 @pytest.mark.parametrize("runtime", ["onnx", "torch"])
 def test_a_hugging_face_folder_answers_as_in_transformers(tmp_path, runtime):
+    import transformers
+
     torch.manual_seed(0)
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = transformers.ViTConfig(
@@ -126,6 +125,8 @@ def test_a_hugging_face_folder_answers_as_in_transformers(tmp_path, runtime):
 
 
 def test_a_timm_folder_answers_as_in_timm(tmp_path):
+    import timm
+
     model = timm.create_model("test_resnet", num_classes=2).eval()
     timm.models._hub.save_for_hf(model, "small", model_config={"label_names": ["well", "ill"]})
     assert "input:" not in init("small", "--held-out", "--runtime", "torch")
@@ -136,6 +137,8 @@ def test_a_timm_folder_answers_as_in_timm(tmp_path):
 
 
 def test_classes_and_channels_are_read_from_a_checkpoint(tmp_path):
+    import torchvision
+
     model = torchvision.models.squeezenet1_1(num_classes=4)
     model.features[0] = torch.nn.Conv2d(1, 64, 3, 2)
     torch.save(model.state_dict(), "net.pth")
