@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from loadtests.servers import REDIS_PROGRAMS, S3, Redis, Triagate, redis_program
 from tests.support import need, write_project
@@ -17,6 +18,9 @@ settings.load_profile("seeded")
 
 # Unless a test asks for more. One for each core would multiply the cost of every start.
 os.environ["TRIAGATE_WORKERS"] = "1"
+# Tests run side by side, and these libraries' threads spin while they wait for a busy core.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+threadpool_limits(1)  # for those that are loaded already
 
 
 @pytest.hookimpl(wrapper=True)
