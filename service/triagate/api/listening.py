@@ -105,7 +105,8 @@ async def _announce(service: Service, url: str) -> None:
     if (dicom := service.site.dicom).port:
         lines.append(f"Taking DICOM as {dicom.ae_title} on {dicom.host}:{dicom.port}")
     store = "Redis" if service.settings.redis_url else "SQLite"
-    lines.append(f"Serving on {url} with {service.pool.size} workers and cases in {store}")
+    workers = f"{service.pool.size} worker{'s' * (service.pool.size > 1)}"
+    lines.append(f"Serving on {url} with {workers} and cases in {store}. Console: {url}/console")
     if 0 < len(service.settings.admin_key or "") < _SHORT_KEY:
         log.warning("TRIAGATE_ADMIN_KEY is short enough to guess. Use 32 random characters.")
     log.info("Serving.", extra={"facts": {"url": url, "store": store}})

@@ -15,6 +15,7 @@ from triagate.inputs.resample import Shape
 
 _STRIP = 96  # old rows that a block moves on by, about
 _BLOCK = (4, 32)  # the fewest and most new rows in a block
+_ROW_BY_ROW = 24  # from this reduction on, BLAS would spend longer on packing a strip than on sums
 _LONGEST_SIDE = 2**14  # past this the matrices would take more memory than the image
 
 
@@ -61,6 +62,7 @@ def _matrices(kernel: str, old: int, new: int) -> tuple[list[int], Floats]:
     scale = old / new
     stretch = max(scale, 1)
     size = min(new, _BLOCK[1], max(_BLOCK[0], round(_STRIP / scale)))
+    size = 1 if scale > _ROW_BY_ROW else size
     rows = np.minimum(np.arange(math.ceil(new / size) * size), new - 1)
     centres = ((rows + 0.5) * scale).reshape(-1, size, 1)
     firsts, ends = (np.floor(centres + side * reach * stretch + 0.5) for side in (-1, 1))

@@ -11,7 +11,7 @@ import numpy as np
 from triagate.arrays import Array, Flags, Floats
 from triagate.errors import BadInput, BadRequest, SetupError
 from triagate.inputs import Decoded, Prepared
-from triagate.inputs.sheet import Sheet
+from triagate.inputs.sheet import Sheet, listed
 from triagate.spec import plain
 from triagate.stats.certify import Risk
 from triagate.stats.conformal import adaptive_scores, conformal_cutoff
@@ -130,8 +130,8 @@ class Classification(Task):
             number = values.argmax() if one_hot else values[0] if len(values) == 1 else None
         if number not in range(len(classes)):
             raise BadInput(
-                f"The label {np.squeeze(label).tolist()!r} is not one of the {len(classes)} "
-                f"classes in model.toml, or a position among them from 0 to {len(classes) - 1}."
+                f"The label {np.squeeze(label).tolist()!r} is not one of the classes in model.toml "
+                f"({listed(classes)}), or a position among them from 0 to {len(classes) - 1}."
             )
         return np.array(number, dtype=np.intp)
 
