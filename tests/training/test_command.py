@@ -112,5 +112,5 @@ def test_a_folder_with_files_is_not_overwritten(tmp_path):
 
 def test_without_torch_it_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(SetupError, match=r"triagate\[torch\]"):
+    with pytest.raises(SetupError, match=r"pip install .*\[torch\]"):
         train(tmp_path / "data.npz", tmp_path / "model")

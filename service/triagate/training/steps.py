@@ -41,7 +41,7 @@ def train(
 ) -> Trained:
     """Write a model and its model.toml. The folder appears at `out` whole, or not at all."""
     if not all(map(find_spec, ["torch", "onnxscript"])):
-        raise SetupError("Training needs torch. Install it with: pip install 'triagate[torch]'")
+        raise SetupError('Training needs torch. Install it with: pip install ".[torch]"')
     out, recipe, progress = Path(out), recipe or Recipe(), progress or Progress()
     with drafting(out) as draft, closing(Labelled()) as labelled:
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
