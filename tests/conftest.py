@@ -22,6 +22,13 @@ os.environ["TRIAGATE_WORKERS"] = "1"
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 threadpool_limits(1)  # for those that are loaded already
 
+# These go first, so that no worker is left with a long file when the others have finished.
+_LONG = ("deploy", "training", "console", "hospital", "review", "test_blood_cells", "build")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.removeprefix("tests/").startswith(_LONG))
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():

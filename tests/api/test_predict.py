@@ -79,7 +79,7 @@ def test_metrics_count_what_happened(server):
 
 def test_the_service_says_where_it_runs(server):
     (model,) = server.http.get("/models").json()
-    assert f"on {model['device']}: certified" in server.log.read_text()
+    assert f"on {model['device']} with the float32 ladder: certified" in server.log.read_text()
     assert server.http.get("/readyz").json()["device"] == model["device"]
 
 

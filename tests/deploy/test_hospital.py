@@ -11,22 +11,21 @@ from loadtests.hospital import reckoning
 from loadtests.hospital.figures import Figure, none, report
 from loadtests.hospital.people import Told, call
 from loadtests.hospital.site import Sites
-from loadtests.hospital.suites import STORES
 from loadtests.hospital.workload import inputs
-from loadtests.servers import ROOT
+from loadtests.servers import ROOT, redis_program
 from tests.support import need
 from triagate import cases
 from triagate.store import Change, Write
 
 
 def test_the_short_run_misses_nothing():
-    for program in ("weed", *STORES):
+    for program in ("weed", redis_program()):
         need(program)
-    # The access tests are a part of this suite already.
-    command = [sys.executable, "-m", "loadtests.hospital", "--short", "--skip", "access"]
+    # "access" and "stores" run parts of this suite.
+    command = [sys.executable, "-m", "loadtests.hospital", "--short", "--skip", "access", "stores"]
     run = subprocess.run([*command, "overload-light"], cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert all(f"{line}. " in run.stdout for line in "1245")
+    assert all(f"{line}. " in run.stdout for line in "124")
 
 
 def test_one_miss_fails_the_run(capsys):

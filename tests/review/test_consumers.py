@@ -1,5 +1,8 @@
+"""Many readers at once. TRIAGATE_TEST_LONG=1 gives them five times as many cases."""
+
 import asyncio
 import json
+import os
 import subprocess
 import sys
 import time
@@ -11,7 +14,8 @@ from tests.review.readers import Reader
 from tests.support import ROOT, encode, strange_case
 from triagate.store import open_store
 
-CASES, CONSUMERS, STALLED = 5000, 32, 6
+CASES = 5000 if os.environ.get("TRIAGATE_TEST_LONG") else 1000
+CONSUMERS, STALLED = 32, 6
 
 
 async def reviewed(state, redis_url):

@@ -25,9 +25,7 @@ def types(case):
     return [each["type"].removeprefix("case.") for each in case["history"]]
 
 
-def test_order_filter_wait_and_release(bundle, audited, tmp_path, any_redis_url):
-    store_options = ["--redis-url", any_redis_url] if any_redis_url else []
-
+def test_order_filter_wait_and_release(bundle, audited, tmp_path, store_options):
     def soon(minutes):
         return (datetime.now(UTC) + timedelta(minutes=minutes)).isoformat()
 

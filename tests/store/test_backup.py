@@ -1,18 +1,10 @@
 import asyncio
-import io
 import random
 from contextlib import asynccontextmanager
 
-import httpx
-import numpy as np
 import pytest
 
-from loadtests.servers import Triagate
-from tests.peers import eventually
-from tests.programs import invoke
 from tests.review.made import FILES, new_case
-from tests.review.readers import Reader
-from tests.support import clear_case, dicom, encode, strange_case
 from triagate.cases import Entry
 from triagate.errors import SetupError, Unavailable
 from triagate.review.ledger import open_ledger
@@ -137,47 +129,3 @@ async def test_one_backup_at_a_time_and_a_failed_one_leaves_no_file(tmp_path):
         with pytest.raises(SetupError, match="Another backup"):
             await backup.back_up(ledger.store, tmp_path / "copy")
     assert [path.name for path in tmp_path.iterdir()] == ["state"]
-
-
-def test_a_running_service_moves_from_sqlite_to_redis_and_s3(bundle, redis, s3, bucket, tmp_path):
-    pixels = np.kron(strange_case(), np.ones((12, 12), np.uint8))
-    tagged, again = dicom(pixels, PatientName="PLANTED^NAME"), {"Idempotency-Key": "accession"}
-
-    def monitored(server, cases):
-        def current():
-            (model,) = server.http.get("/monitoring").json()["models"]
-            return model["cases"] == cases and model
-
-        return eventually(current)
-
-    with Triagate([bundle.path], tmp_path / "old", "--workers", 1) as old:
-        post = old.http.post
-        accepted = post("/predict", content=encode(clear_case()), headers=again).json()
-        routine, urgent = (
-            post("/predict", content=tagged, params={"urgency": urgency}).json()["case_id"]
-            for urgency in ("routine", "urgent")
-        )
-        reader = Reader(old, "ann")
-        post("/models/bars/pause").raise_for_status()
-        before, image = monitored(old, 3), old.http.get(f"/cases/{urgent}/files/input").content
-        head = invoke("audit", "head", "--state", tmp_path / "old").stdout.strip()
-        assert invoke("backup", tmp_path / "copy", "--state", tmp_path / "old").exit_code == 0
-    kept = [path for path in (tmp_path / "old").rglob("*") if path.is_file()]
-    assert not any(b"PLANTED" in path.read_bytes() for path in kept)
-
-    places = "--redis-url", redis.url, "--blobs", bucket
-    assert invoke("restore", tmp_path / "copy", "--state", tmp_path / "new", *places).exit_code == 0
-    with Triagate([bundle.path], tmp_path / "new", "--workers", 1, *places) as new:
-        assert (
-            new.http.post("/predict", content=encode(clear_case()), headers=again).json()
-            == accepted
-        )
-        after = monitored(new, 3)
-        assert after["paused"]
-        assert (after["drift"], after["labels"]) == (before["drift"], before["labels"])
-        reader.http = httpx.Client(base_url=new.url, headers=reader.http.headers, trust_env=False)
-        assert [reader.claim()["case_id"] for _ in range(2)] == [urgent, routine]
-        assert new.http.get(f"/cases/{urgent}/files/input").content == image
-        assert np.load(io.BytesIO(image)).shape == pixels.shape
-    verified = invoke("audit", "verify", "--head", head, "--state", tmp_path / "new", *places)
-    assert (verified.exit_code, "Intact" in verified.stdout) == (0, True)

@@ -1,6 +1,10 @@
-"""Blob stores, which case store they belong to, and the sweep of orphans."""
+"""Blob stores, which case store they belong to, and the sweep of orphans.
+
+All that needs S3 is in this file, so that it starts once: that takes 15 seconds.
+"""
 
 import asyncio
+import io
 import os
 import socket
 import threading
@@ -8,10 +12,19 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs
 
+import httpx
+import numpy as np
 import pytest
 
+from loadtests.servers import Triagate
+from tests.peers import eventually
+from tests.programs import invoke
 from tests.review.made import FILES, new_case
-from triagate.errors import NotFound, SetupError
+from tests.review.readers import Reader
+from tests.store.faults import stopped
+from tests.store.waiting import until
+from tests.support import clear_case, dicom, encode, strange_case
+from triagate.errors import NotFound, SetupError, Unavailable
 from triagate.review.ledger import open_ledger
 from triagate.store import Agenda, open_store
 from triagate.store.freeze import frozen
@@ -159,3 +172,59 @@ async def test_a_web_identity_is_exchanged_where_the_user_says(s3, reached, tmp_
             assert await ledger.add(new_case(), FILES)
     assert tokens == ["from-the-cluster"]
     assert reached == {("127.0.0.1", s3.port), ("127.0.0.1", sts.server_port)}
+
+
+async def test_a_hung_s3(s3, bucket, tmp_path, monkeypatch):
+    async with open_ledger(tmp_path, None, bucket) as ledger:
+        with stopped(s3), monkeypatch.context() as patch:
+            patch.setattr("triagate.store.blobs._HUNG_SECONDS", 0.2)
+            with pytest.raises(Unavailable):
+                await ledger.add(new_case(), FILES)
+            assert not ledger.store.healthy
+            assert await ledger.add(new_case("accept"), {})
+        await until(lambda: ledger.store.healthy)
+        assert await ledger.add(new_case(), FILES)
+
+
+def test_a_running_service_moves_from_sqlite_to_redis_and_s3(bundle, redis, s3, bucket, tmp_path):
+    pixels = np.kron(strange_case(), np.ones((12, 12), np.uint8))
+    tagged, again = dicom(pixels, PatientName="PLANTED^NAME"), {"Idempotency-Key": "accession"}
+
+    def monitored(server, cases):
+        def current():
+            (model,) = server.http.get("/monitoring").json()["models"]
+            return model["cases"] == cases and model
+
+        return eventually(current)
+
+    with Triagate([bundle.path], tmp_path / "old", "--workers", 1) as old:
+        post = old.http.post
+        accepted = post("/predict", content=encode(clear_case()), headers=again).json()
+        routine, urgent = (
+            post("/predict", content=tagged, params={"urgency": urgency}).json()["case_id"]
+            for urgency in ("routine", "urgent")
+        )
+        reader = Reader(old, "ann")
+        post("/models/bars/pause").raise_for_status()
+        before, image = monitored(old, 3), old.http.get(f"/cases/{urgent}/files/input").content
+        head = invoke("audit", "head", "--state", tmp_path / "old").stdout.strip()
+        assert invoke("backup", tmp_path / "copy", "--state", tmp_path / "old").exit_code == 0
+    kept = [path for path in (tmp_path / "old").rglob("*") if path.is_file()]
+    assert not any(b"PLANTED" in path.read_bytes() for path in kept)
+
+    places = "--redis-url", redis.url, "--blobs", bucket
+    assert invoke("restore", tmp_path / "copy", "--state", tmp_path / "new", *places).exit_code == 0
+    with Triagate([bundle.path], tmp_path / "new", "--workers", 1, *places) as new:
+        assert (
+            new.http.post("/predict", content=encode(clear_case()), headers=again).json()
+            == accepted
+        )
+        after = monitored(new, 3)
+        assert after["paused"]
+        assert (after["drift"], after["labels"]) == (before["drift"], before["labels"])
+        reader.http = httpx.Client(base_url=new.url, headers=reader.http.headers, trust_env=False)
+        assert [reader.claim()["case_id"] for _ in range(2)] == [urgent, routine]
+        assert new.http.get(f"/cases/{urgent}/files/input").content == image
+        assert np.load(io.BytesIO(image)).shape == pixels.shape
+    verified = invoke("audit", "verify", "--head", head, "--state", tmp_path / "new", *places)
+    assert (verified.exit_code, "Intact" in verified.stdout) == (0, True)

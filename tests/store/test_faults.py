@@ -2,19 +2,19 @@
 
 import asyncio
 import resource
-import signal
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
 from loadtests.servers import REDIS_PROGRAMS, Redis
 from tests.review.made import FILES, new_case
+from tests.store.faults import between, stopped
 from tests.store.waiting import until
 from tests.support import need
 from triagate.errors import Unavailable
 from triagate.review.ledger import open_ledger
-from triagate.store import blobs, redis_setup, sqlite
+from triagate.store import redis_setup, sqlite
 
 pytestmark = pytest.mark.anyio
 
@@ -44,20 +44,6 @@ async def survives(ledger, fault, readable=False):
     assert await store.last_event() == events + 1
     for each in kept, case:
         assert await ledger.file(await ledger.get(each.id), "input") == FILES["input"]
-
-
-@contextmanager
-def between(begin, end):
-    begin()
-    try:
-        yield
-    finally:
-        end()
-
-
-def stopped(server):
-    send = server.process.send_signal
-    return between(lambda: send(signal.SIGSTOP), lambda: send(signal.SIGCONT))
 
 
 def files_limited_to(size):
@@ -118,15 +104,3 @@ async def test_a_full_blob_folder(redis, tmp_path):
     async with open_ledger(tmp_path, redis.url) as ledger:
         await survives(ledger, files_limited_to(len(FILES["input"]) - 1), readable=True)
         assert len([name async for page in ledger.blobs.names("cases") for name in page]) == 2
-
-
-async def test_a_hung_s3(s3, bucket, tmp_path, monkeypatch):
-    async with open_ledger(tmp_path, None, bucket) as ledger:
-        with stopped(s3), monkeypatch.context() as patch:
-            patch.setattr(blobs, "_HUNG_SECONDS", 0.2)
-            with pytest.raises(Unavailable):
-                await ledger.add(new_case(), FILES)
-            assert not ledger.store.healthy
-            assert await ledger.add(new_case("accept"), {})
-        await until(lambda: ledger.store.healthy)
-        assert await ledger.add(new_case(), FILES)
