@@ -38,6 +38,7 @@ def links(page):
 
 def options(command):
     own = {name for each in command.params for name in each.opts + each.secondary_opts}
+    own = {name for name in own if name.startswith("--")}
     return own.union(*map(options, getattr(command, "commands", {}).values()))
 
 
@@ -86,16 +87,14 @@ def test_every_option_is_in_the_manual(name):
     pages = {"serve": ["api"], "build": ["model-toml"], "init": ["runtimes"]}.get(name, ["*"])
     text = "".join(path.read_text() for each in pages for path in ROOT.glob(f"docs/{each}.md"))
     named = set(re.findall(r"--[\w-]+", text.replace("--no-", "--")))
-    assert {each.replace("--no-", "--") for each in options(COMMANDS[name])} - named <= {
-        each.name for each in COMMANDS[name].params
-    }
+    assert {each.replace("--no-", "--") for each in options(COMMANDS[name])} - named == set()
 
 
 def test_every_key_of_model_toml_is_in_the_manual():
     text = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
     tables = Spec.model_json_schema()["$defs"].values()
     keys = {key for table in tables for key in table.get("properties", ())}
-    assert {key for key in keys if not re.search(rf"[`.]{key}`|\b{key} = ", text)} == set()
+    assert {key for key in keys if not re.search(rf"[`.]{key}[`\]]|\b{key} = ", text)} == set()
 
 
 def test_the_table_of_errors_has_every_code_with_its_status():

@@ -31,6 +31,6 @@ def export(
     except OSError as error:
         raise SetupError(f"Cannot write {error.filename}: {error.strerror}.") from None
     print(
-        f"Wrote {count:,} cases to {out / 'labels.csv'}. They are patient data. Train on them; "
-        "they cannot certify, since they are mostly the hard cases."
+        f"Wrote {count:,} case{'s' * (count != 1)} to {out / 'labels.csv'}. It is patient data. "
+        "Train on it; it cannot certify, since it holds mostly the hard cases."
     )

@@ -16,6 +16,7 @@ from triagate.inputs.table import from_cells
 from triagate.spec import Spec, plain
 
 _Row = dict[str, str]
+_PATIENT_COLUMNS = ("patient id", "patientid", "patient", "subject id", "subject")
 
 
 def read(path: Path, spec: Spec, labelled: bool, split: str | None = None) -> list[Sample]:
@@ -26,6 +27,10 @@ def read(path: Path, spec: Spec, labelled: bool, split: str | None = None) -> li
         return arrays
     about = [*filter(None, [data.patient_column]), *data.subgroup_columns] if labelled else []
     sheet, truths = _sheet(path, [*own, *about], _label_columns(spec) if labelled else [[]])
+    if labelled and not data.patient_column and (found := patient_column(sheet.header)):
+        # To overlook it would count a patient several times, and give a false certificate.
+        data = data.model_copy(update={"patient_column": found})
+        return read(path, spec.model_copy(update={"data": data}), labelled, split)
     if not own and len(arrays) != len(sheet.rows):
         raise SetupError(f"{path} has {len(sheet.rows)} rows, and its .npz {len(arrays)} cases.")
 
@@ -49,6 +54,11 @@ def read(path: Path, spec: Spec, labelled: bool, split: str | None = None) -> li
     return samples
 
 
+def patient_column(header: list[str]) -> str | None:
+    """The column that names patients, if its name is a usual one."""
+    return next((name for name in header if plain(name) in _PATIENT_COLUMNS), None)
+
+
 def _label_columns(spec: Spec) -> list[list[str]]:
     """The sets of columns that may hold the labels, the likeliest first."""
     data = spec.data
@@ -68,7 +78,10 @@ def _sheet(path: Path, columns: list[str], choices: list[list[str]]) -> tuple[Sh
             if error.code != "missing_column":
                 raise SetupError(f"{path}: {error}") from None
             errors.append(error)
-    raise SetupError(f"{path}: {errors[0]} model.toml names the columns.")
+    raise SetupError(
+        f"{path}: {errors[0]} Give your columns' names in model.toml: file_column, label_column "
+        "and patient_column under [data], or a table model's columns under [input]."
+    )
 
 
 def _described(case: Sample, row: _Row, spec: Spec) -> Sample:

@@ -19,6 +19,13 @@ _OTHER_METHODS = (
     'Any trained model can also use "laplace" (except to segment), "tta" with augmentations = '
     '["hflip"], or "mc_dropout" with insert_dropout = 0.1.'
 )
+_DROPPED = (
+    "If it was trained with dropout, its export left that out: give init the checkpoint and --arch."
+)
+_TABLE = (
+    "For a table of labels, name its columns. A patient's cases must count once, or the "
+    "certificate is false: DICOM's PatientID and a column named so are found, and no other."
+)
 
 
 @dataclass
@@ -117,7 +124,8 @@ def _model(draft: Draft, task: TaskName, members: list[Facts], choices: Choices)
         draft.set("output", output)
     else:
         meanings = ", ".join(OUTPUTS[task])
-        draft.leave("output", OUTPUTS[task][0], f"Say what the model gives: one of {meanings}.")
+        advice = f"Say what the model gives, and take the # off its line: one of {meanings}."
+        draft.leave("output", OUTPUTS[task][0], advice)
     return bool(output)
 
 
@@ -138,6 +146,8 @@ def _uncertainty(draft: Draft, members: list[Facts], choices: Choices) -> None:
         else:
             method = "softmax"
             draft.note("The model has no dropout, and one pass cannot show what it does not know.")
+            if not members[0].arch:
+                draft.note(_DROPPED)
             draft.note(_OTHER_METHODS)
     draft.set("method", method)
     if method in SAMPLED:
@@ -156,6 +166,11 @@ def _data_and_policy(draft: Draft, task: TaskName, choices: Choices) -> None:
     else:
         advice = "Set it to true, if no case that you will build on was used to train the model."
         draft.leave("held_out", True, advice, line="held_out = false")
+    draft.note(_TABLE)
+    columns = {"file_column": "file", "label_column": "label", "patient_column": "patient_id"}
+    if draft.values["input"]["kind"] == "table":
+        del columns["file_column"]
+    draft.lines += [f"# {key} = {_toml(name)}" for key, name in columns.items()]
     draft.section("policy")
     if task == "regression":
         draft.leave("tolerance", 1.0, "The miss that is an error, in the target's units.")

@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 Share = Annotated[float, Field(gt=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@-]*$", max_length=64)]
+_NAME = r"^[A-Za-z0-9][A-Za-z0-9._@-]*$"
+Name = Annotated[str, Field(pattern=_NAME, max_length=64)]
 
 
 def plain(name: str) -> str:
@@ -49,6 +50,12 @@ def describe_errors(errors: Any) -> str:
         text = error["msg"].removeprefix("Value error, ")
         if error["type"] == "missing":
             findings.append(f"{place} is missing")
+        elif error["type"] == "json_invalid":
+            findings.append("The body is not valid JSON")
+        elif error.get("ctx", {}).get("pattern") == _NAME:
+            findings.append(
+                f"{place}: use letters, digits and, after the first, any of ._@- (no spaces)"
+            )
         else:
             findings.append(f"{place}: {text}" if place else text)
     message = "; ".join(findings)

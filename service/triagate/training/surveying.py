@@ -13,6 +13,7 @@ import numpy as np
 from triagate.datasets import Sample, npz, pairs
 from triagate.datasets.files import files_under, is_table
 from triagate.datasets.sample import read_file
+from triagate.datasets.table import patient_column
 from triagate.errors import BadInput, SetupError
 from triagate.inputs.grid import plan
 from triagate.inputs.sheet import number, read_sheet
@@ -22,7 +23,6 @@ from triagate.training.recipe import Settings
 _LOOKED_AT = 64
 _LONGEST_SIDE = {"image": 128, "volume": 64}
 _MOST_NUMBERED_CLASSES = 20
-_PATIENT_COLUMNS = ("patient id", "patientid", "patient", "subject id", "subject")
 
 
 def layout(data: Path, split: str | None, spec: Spec) -> Settings:
@@ -71,8 +71,7 @@ def _table(path: Path, spec: Spec) -> Settings:
             "--set data.label_column=NAME or, for a column per finding, give --task multilabel "
             """and --set 'classes=["NAME", ...]'."""
         )
-    patients = (name for name in header if plain(name) in _PATIENT_COLUMNS)
-    patient = data.patient_column or next(patients, None)
+    patient = data.patient_column or patient_column(header)
     found: Settings = {"data": {"patient_column": patient}} if patient else {}
     if data.join == "file" and plain(data.file_column) not in map(plain, header):
         about = {"", *map(plain, [*labels, *data.subgroup_columns, patient or ""])}
