@@ -34,7 +34,7 @@ RUN_ELSEWHERE = {
     ("integration.md", "toml"): "tests/hospital/test_manual.py",
     ("review.md", "python"): "tests/review/test_queue.py",
 }
-NOT_CODE = {"text", "json", "ini"}
+NOT_CODE = {"text", "json"}
 
 
 @dataclass(frozen=True)

@@ -177,9 +177,15 @@ def test_a_part_of_model_toml_fits_the_schema(fragment):
     Spec.model_validate(whole)
 
 
-@runs(sites=("monitoring.md", "[sites]"))
-def test_sites_fit_the_site_file(sites):
-    assert Site.model_validate(tomllib.loads(sites.text)).sites.keys() == {"north", "south"}
+@runs(
+    sites=("monitoring.md", "[sites]"),
+    dicom=("integration.md", "[[dicom.routes]]"),
+    tls=("integration.md", "[dicom.tls]"),
+)
+def test_parts_of_the_site_file_fit_the_schema(sites, dicom, tls):
+    site = Site.model_validate(tomllib.loads(sites.text + dicom.text + tls.text))
+    assert site.sites.keys() == {"north", "south"}
+    assert site.dicom.pacs.tls.ca == site.dicom.tls.ca
 
 
 @runs(
@@ -212,7 +218,11 @@ def test_one_case_from_its_answer_to_the_trail(
     assert served.run(*commands).count("Matches: review") == 2
 
     head, *rest = audit.commands
-    assert "Intact" in served.run(*rest, HEAD=served.run(head).strip())
+    noted = served.run(head).strip()
+    assert "Intact" in served.run(*rest, HEAD=noted)
+    trail = served.folder / "trail.jsonl"
+    trail.write_bytes(trail.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")  # as Notepad may
+    assert "Intact" in served.run(rest[-1], HEAD=noted)
 
 
 @runs(keys=("security.md", "/keys"), pausing=("monitoring.md", "/pause"))

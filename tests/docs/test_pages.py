@@ -72,8 +72,8 @@ def test_every_command_parses_even_if_it_is_not_run():
 
 def test_options_in_the_text_exist():
     of_scripts = "".join(path.read_text() for path in (ROOT / "loadtests").rglob("*.py"))
-    of_docker = {"--build-arg", "--gpus"}
-    known = options(get_command(app)) | set(re.findall(r'"(--[\w-]+)"', of_scripts)) | of_docker
+    of_others = {"--build-arg", "--gpus", "--data-binary"}
+    known = options(get_command(app)) | set(re.findall(r'"(--[\w-]+)"', of_scripts)) | of_others
     named = {
         (page.name, option)
         for page in PAGES

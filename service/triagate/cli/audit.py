@@ -84,7 +84,7 @@ def verify(
     import asyncio
 
     from triagate.audit.chain import Head
-    from triagate.audit.verify import Verifier
+    from triagate.audit.verify import Tampered, Verifier
 
     verifier = Verifier(map(Head.parse, heads or ()))
 
@@ -94,13 +94,23 @@ def verify(
         async with open_ledger(state, redis_url, blobs, create=False) as ledger:
             await verifier.take_store(ledger.store)
 
+    def take_line(line: bytes, path: Path, number: int) -> None:
+        try:
+            if line.strip():
+                verifier.take(line)
+        except Tampered as error:
+            raise Tampered(
+                f"{path}, line {number:,}: {error} Give the file as `audit export` wrote it: "
+                "reformatting counts as a change."
+            ) from None
+
     if not files:
         asyncio.run(take_store())
     for path in files or ():
         try:
             with path.open("rb") as file:
-                for line in file:
-                    verifier.take(line)
+                for number, line in enumerate(file, 1):
+                    take_line(line, path, number)
         except OSError as error:
             raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     start, end = verifier.finish()

@@ -10,6 +10,11 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._@-]*$"
 Name = Annotated[str, Field(pattern=_NAME, max_length=64)]
+_PLAINER = {  # than pydantic's words, by its type of error
+    "list_type": "give a list, in square brackets",
+    "ip_any_network": "give an address, or a network by its first address, as in 10.2.0.0/16",
+    "url_parsing": "give a whole URL, which begins with https:// or http://",
+}
 
 
 def plain(name: str) -> str:
@@ -47,11 +52,13 @@ def describe_errors(errors: Any) -> str:
     findings = []
     for error in errors[:5]:
         place = ".".join(str(part) for part in error["loc"])
-        text = error["msg"].removeprefix("Value error, ")
+        text = _PLAINER.get(error["type"], error["msg"]).removeprefix("Value error, ")
         if error["type"] == "missing":
             findings.append(f"{place} is missing")
         elif error["type"] == "json_invalid":
             findings.append("The body is not valid JSON")
+        elif error["type"] == "list_type" and isinstance(error.get("input"), dict):
+            findings.append(f"{place} is a list. In TOML, head each entry with [[{place}]]")
         elif error.get("ctx", {}).get("pattern") == _NAME:
             findings.append(
                 f"{place}: use letters, digits and, after the first, any of ._@- (no spaces)"

@@ -13,12 +13,21 @@ import { bind, showShortcuts } from "./shortcuts.js";
 // and `signal` aborts when the user leaves. A new page is one file and one line here.
 const PAGES = [
   { name: "review", title: "Review", roles: ["review"], show: reviewPage },
-  { name: "try", title: "Try", roles: ["predict"], show: tryPage },
+  { name: "try", title: "Try", roles: ["predict"], show: ofAModel(tryPage) },
   { name: "cases", title: "Cases", roles: ["review", "predict"], show: casesPage },
-  { name: "monitoring", title: "Monitoring", roles: ["monitor"], show: monitoringPage },
+  { name: "monitoring", title: "Monitoring", roles: ["monitor"], show: ofAModel(monitoringPage) },
 ];
 
 const nextVisit = succession();
+
+/** A service may start with no model, and wait for one. */
+function ofAModel(show) {
+  const advice = "An admin can upload a bundle with POST /models, and then promote it.";
+  return (main, context) =>
+    context.models.length
+      ? show(main, context)
+      : fill(main, placeholder("No model is served yet", advice));
+}
 
 async function route() {
   const signal = nextVisit();

@@ -14,8 +14,8 @@ export async function casePage(main, caseId, { me, signal }) {
   let view;
   try {
     view = await get(`/cases/${caseId}`);
-    if (!(view.state in STATES))
-      throw new Error("It is not decided yet, or its input was refused.");
+    if (view.state === "failed") throw new Error(`Its input was refused. ${view.error.detail}`);
+    if (!(view.state in STATES)) throw new Error("It waits for the model. Look again shortly.");
   } catch (error) {
     workspace.setBar(h("div.about"), back);
     workspace.setStage(emptyStage(placeholder("This case cannot be shown", problem(error))));
@@ -26,7 +26,9 @@ export async function casePage(main, caseId, { me, signal }) {
     stageFor(view, signal),
   ]);
   const tags = [stateTag(view.state), urgencyTag(view.urgency)];
-  const about = h("div.about", h("strong", view.model.name), h("code", view.case_id), tags);
+  const { name, version } = view.model;
+  const decidedBy = [h("strong", name), h("span.muted", `version ${version}`)];
+  const about = h("div.about", decidedBy, h("code", view.case_id), tags);
   workspace.setBar(about, back);
   workspace.setStage(stage);
   if (view.decision) {
@@ -50,6 +52,9 @@ async function stageFor(view, signal) {
   try {
     return createStage(await loadInput(view.case_id), signal);
   } catch (error) {
+    if (error.code === "input_removed") {
+      return emptyStage(placeholder("The input was removed", error.message));
+    }
     return emptyStage(placeholder("The input cannot be shown", problem(error)));
   }
 }

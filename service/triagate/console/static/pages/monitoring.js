@@ -31,12 +31,16 @@ export async function monitoringPage(main, { me, models, rest, signal }) {
   const [status, body, faults] = [h("div", { role: "status" }), h("div.cards"), h("div")];
   const control = h("button", { onclick: toggle, hidden: !may(me, "admin") });
   const head = h("header", h("h1", "Monitoring"), chooser, control);
-  fill(main, h("div.listing.monitoring", head, faults, status, body));
+  const scope = h("p.muted");
+  fill(main, h("div.listing.monitoring", head, scope, faults, status, body));
 
   let report;
   function show(all) {
     report = all.models.find((each) => each.name === name);
+    if (!report) return complain(new Error(`${name} is no longer served.`));
     fill(faults);
+    const decided = `has decided ${count(report.cases, "case")}. Each version has its own figures.`;
+    fill(scope, "Version ", h("code", report.version), ` ${decided}`);
     fill(control, report.paused?.at ? "Resume" : "Pause");
     const now = standing(report);
     if (now.textContent !== status.textContent) fill(status, now);
@@ -90,6 +94,9 @@ function promises(report) {
   const { accepted_error, coverage } = report.groups[0];
   const { labels, queue, max_error, coverage_target, coverage_floor, agreement } = report;
   const minutes = Math.floor(queue.age_seconds / 60);
+  const raised = report.audit_rate !== report.usual_audit_rate;
+  const usually = raised ? `, usually ${share(report.usual_audit_rate)}` : "";
+  const agreed = report.second_reads ? `${share(agreement)} of ${report.second_reads}` : "None yet";
   const range = ({ low, high }) => (low === null ? "Unknown" : `${share(low)} to ${share(high)}`);
   const cases = ({ best, worst }) =>
     share(best) !== share(worst) &&
@@ -122,13 +129,13 @@ function promises(report) {
     section(
       "Readers",
       facts([
-        ["Audit rate", `${share(report.audit_rate)}, usually ${share(report.usual_audit_rate)}`],
-        ["Unread", labels.waiting],
+        ["Audit rate", `${share(report.audit_rate)}${usually}`],
+        ["In the queue, of any version", queue.depth],
         ["Disputed, not settled", labels.disputed],
         ["Overdue", queue.overdue],
         ["The next case has waited", `${Math.floor(minutes / 60)} h ${minutes % 60} min`],
         ["Settled with no blind label", labels.unusable],
-        ["Agreement in second reads", `${share(agreement)} of ${report.second_reads}`],
+        ["Agreement in second reads", agreed],
       ]),
     ),
   );
