@@ -6,7 +6,6 @@ import re
 import numpy as np
 from onnx import helper
 
-from tests.inputs.samples import nii
 from tests.support import encode, write_model
 
 CELLS = ["lymphocyte", "monocyte", "neutrophil"]
@@ -56,19 +55,3 @@ def fill_in(toml):
         text, count = re.subn(rf"(?m)^(# )?{key} = .*", f"{key} = {json.dumps(value)}", text)
         assert count == 1, key
     toml.write_text(text)
-
-
-def write_training_data(folder):
-    write_class_folders(folder / "cells", 60, side=8)
-    images, labels = cells(30, side=8)
-    np.savez(folder / "retina.npz", train_images=images, train_labels=labels)
-    rows = ["file,findings"]
-    for number, (image, label) in enumerate(zip(images, labels, strict=True)):
-        (folder / f"film-{number}.png").write_bytes(encode(image))
-        rows.append(f"film-{number}.png,{['Effusion', 'Effusion|Mass', 'No Finding'][label]}")
-    (folder / "films.csv").write_text("\n".join(rows))
-    for number in range(10):
-        mask = np.random.default_rng(number).integers(2, size=(8, 8, 8), dtype=np.uint8)
-        for part, values in {"images": mask * np.int16(160) - 100, "labels": mask}.items():
-            (folder / "scans" / part).mkdir(parents=True, exist_ok=True)
-            (folder / "scans" / part / f"{number}.nii").write_bytes(nii(values))

@@ -20,6 +20,7 @@ NOT_RUN = {
     r"^pip install ": "downloads packages",
     r"^triagate init (timm|google)/": "downloads a model",
     r"^triagate init .* --arch (torchvision|timm):": "a full-size network is slow to export",
+    r"^triagate train .*(--set|retrained)": "exports are slow; tests/training trains each task",
     r"^triagate restore .* s3://": "S3 takes 15 s to start; tests/store restores into one",
     r"^docker |^cd deploy/compose$|^\(umask 077|done > \.env\)$": "needs a container engine",
     r"^(kubectl|helm) ": "needs a cluster",

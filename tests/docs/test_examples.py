@@ -210,7 +210,7 @@ def test_one_case_from_its_answer_to_the_trail(
 
     (served.folder / "truths.csv").write_text(f"case_id,truth\n{case_id},neutrophil\n")
     served.run(*truth.commands, CASE=case_id)
-    assert "Wrote 1 case" in served.run(export.commands[0])
+    assert "Wrote 1 case" in served.run(*export.commands)
     assert "neutrophil" in (served.folder / "round-2/labels.csv").read_text()
 
     shutil.copy(served.folder / "cell.png", served.folder / "scan.dcm")
@@ -267,15 +267,8 @@ def test_init_and_export(terminal, init, export, monkeypatch):
     assert "size = [32, 48, 32]" in written
 
 
-@runs(train=("training.md", "--method ensemble"), more=("training.md", "--set policy.tolerance"))
-def test_training(terminal, train, more):
-    folder = terminal.folder
-    shutil.rmtree(folder / "scans")
-    examples.write_training_data(folder)
-    terminal.run(*train.commands, *more.commands)
+@runs(train=("training.md", "--method ensemble"))
+def test_training(terminal, train):
+    examples.write_class_folders(terminal.folder / "cells", 60, side=8)
+    terminal.run(*train.commands)
     assert terminal.server.http.post("/predict", content=examples.strange_cell()).is_success
-    tasks = [
-        tomllib.loads((folder / name / "model.toml").read_text())["task"]
-        for name in ("grades", "findings", "organs")
-    ]
-    assert tasks == ["regression", "multilabel", "segmentation"]
