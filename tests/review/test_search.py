@@ -5,29 +5,32 @@ import random
 import time
 from itertools import product
 
-from triagate.cases import Case, ModelId, Result, Uncertainty
+from triagate.cases import Case, Lease, ModelId, Priority, Result, Uncertainty
 from triagate.review import search
 from triagate.review.ledger import open_ledger
 
 HOUR = 3600
 
 
-def test_search_agrees_with_a_full_scan(tmp_path, monkeypatch):
-    for name, value in {"_PAGE": 10, "_PAGES_A_CALL": 3, "_LOADS_A_CALL": 5}.items():
+def test_search_agrees_with_a_full_scan(any_redis_url, tmp_path, monkeypatch):
+    for name, value in {"_PAGE": 4, "_PAGES_A_CALL": 3, "_LOADS_A_CALL": 5}.items():
         monkeypatch.setattr(search, name, value)
     draw, start, made = random.Random(0), time.time() - 200 * HOUR, []
     for number in range(200):
         decision = draw.choice(["accept", "review"])
-        result = Result(ModelId("bars", "1"), decision, [], None, Uncertainty(0, 0, 0), 1, 0, 0)
+        model = ModelId(draw.choice(["bars", "dots"]), "1")
+        result = Result(model, decision, [], None, Uncertainty(0, 0, 0), 1, 0, 0)
         made.append(
             Case(
-                id=str(number),
+                id=f"{draw.getrandbits(128):032x}",
                 caller="ward",
                 created_at=start + number * HOUR + draw.uniform(-100, 100),
                 digest="",
                 result=result,
                 audit=False,
                 audit_rate=0,
+                priority=Priority(deadline=start + 150 * HOUR),  # which makes many ties
+                lease=Lease("t", "ann", start + draw.choice([0, 300]) * HOUR),
                 settled=decision == "review" and (number < 90 or draw.random() < 0.5),
             )
         )
@@ -40,15 +43,16 @@ def test_search_agrees_with_a_full_scan(tmp_path, monkeypatch):
         return [case.id for case in found]
 
     async def run():
-        async with open_ledger(tmp_path, None) as ledger:
+        async with open_ledger(tmp_path, any_redis_url) as ledger:
             await asyncio.gather(*(ledger.add(case, {}) for case in made))
             states, moments = [None, "accepted", "queued", "claimed", "reviewed"], [0, 60, 140, 300]
-            for queue_read, state, since, until in product([5, 999], states, moments[:2], moments):
-                monkeypatch.setattr(search, "_QUEUE_READ", queue_read)
-                query = search.Query(None, state, None, start + since * HOUR, start + until * HOUR)
+            by_due = sorted(made, key=lambda case: (case.due_at, case.id))
+            for name, state, since, until in product([None, "dots"], states, moments[:2], moments):
+                query = search.Query(name, state, None, start + since * HOUR, start + until * HOUR)
                 assert await everything(ledger, query) == [
                     case.id
-                    for case in made[::-1]
+                    for case in (by_due if state in ("queued", "claimed") else made)[::-1]
+                    if name in (None, case.result.model.name)
                     if query.since <= case.created_at < query.until
                     if state in (None, case.state(time.time()))
                 ]

@@ -47,9 +47,12 @@ async def find_cases(
     since: datetime | None = None,
     until: datetime | None = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
-    cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$")] = None,
+    cursor: Annotated[str | None, Query(pattern=search.CURSOR)] = None,
 ) -> Response:
-    """Newest first. A page may be short, or empty, while `cursor` says that there is more."""
+    """Newest first or, if `state` is queued or claimed, latest due first.
+
+    A page may be short, or empty, while `cursor` says that there is more.
+    """
     if decision and not caller.may("predict"):
         raise Forbidden("To filter by decision would tell a reader which cases are audits.")
 

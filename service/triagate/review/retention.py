@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from triagate import cases
 from triagate.cases import Case, Entry
+from triagate.cases.indexes import filed
 from triagate.cases.notes import entry
 from triagate.cases.records import INPUT
 from triagate.review.debts import Debts, source_key
@@ -142,7 +143,8 @@ class Retention:
             writes.append(Write(case_key(case.id), version, value))
             kind = "case.removed" if whole else "case.images_removed"
             events.append(entry(ACTOR, kind, case_id=case.id, model=case.result.model))
-        return Change(writes, events=events) + await self._deleting(keys) + discarding(blobs)
+        drop = [place for case, _ in doomed if whole for place in filed(case)]
+        return Change(writes, drop, events=events) + await self._deleting(keys) + discarding(blobs)
 
     async def _deleting(self, keys: list[str]) -> Change:
         found = zip(keys, await self._store.get_many(keys), strict=True)

@@ -1,6 +1,7 @@
 """Finding cases, newest first.
 
-It reads the event log backwards, which spares every new case the cost of a search index.
+Those that go to a reader are in an index for their state. For the rest it reads the event log
+backwards, which spares every accepted case the cost of one.
 """
 
 import asyncio
@@ -8,19 +9,21 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 from msgspec import Struct, json
 
 from triagate.cases import Case, ModelId
-from triagate.cases.indexes import case_id_of, queue_of
+from triagate.cases.indexes import REVIEWED, case_id_of, queue_of
 from triagate.cases.records import ALLOWED_WAIT, Decision, State
+from triagate.errors import BadRequest
 from triagate.review.ledger import Ledger
 from triagate.store import Store
 
+CURSOR = r"^([0-9]{1,18}|[0-9]{1,12}\.[0-9]{1,17}_[0-9a-f]{1,12})$"
 _PAGE = 1000
 _PAGES_A_CALL = 50
 _LOADS_A_CALL = 5000
-_QUEUE_READ = 20_000
 # Cases are logged in the order of their commits, which replicas' clocks follow only this closely.
 _DISORDER_SECONDS = 300
 
@@ -34,6 +37,11 @@ class Opened(Struct, gc=False):
     model: ModelId
     decision: Decision
     audit: bool
+
+    @classmethod
+    def of(cls, case: Case) -> Self:
+        result = case.result
+        return cls(case.created_at, case.caller, case.id, result.model, result.decision, case.audit)
 
     @property
     def goes_to_reader(self) -> bool:
@@ -65,36 +73,113 @@ class Query:
         )
 
 
+Visible = Callable[[Opened], bool]
+Place = tuple[float, str]  # in an index: when a case is due, or was opened if reviewed; and its id
+Found = tuple[list[Case], str | None]
+
+
 async def search(
-    ledger: Ledger, query: Query, visible: Callable[[Opened], bool], cursor: str | None, limit: int
-) -> tuple[list[Case], str | None]:
+    ledger: Ledger, query: Query, visible: Visible, cursor: str | None, limit: int
+) -> Found:
     """Up to `limit` cases, and the cursor to go on from, which is None at the end."""
+    by_log = query.state in (None, "accepted")
+    if cursor and cursor.isdigit() != by_log:
+        raise BadRequest("This cursor is from a search for another state.")
+    return await (_in_log if by_log else _in_index)(ledger, query, visible, cursor, limit)
+
+
+async def _in_log(
+    ledger: Ledger, query: Query, visible: Visible, cursor: str | None, limit: int
+) -> Found:
     store, found, loads = ledger.store, list[Case](), 0
     if cursor is None and query.until is not None:
         cursor = await _first_after(store, query.until + _DISORDER_SECONDS)
-    could_be, oldest = await _by_queue(store, query)
     for _ in range(_PAGES_A_CALL):
         page = await store.earlier(cursor, _PAGE)
         hits = [
             (place, event.case_id)
             for place, text in page
             if (event := opened_by(text)) and visible(event) and query.may_match(event)
-            if could_be(event.case_id)
         ]
-        for start in range(0, len(hits), limit):
-            part = hits[start : start + limit]
-            loaded = await asyncio.gather(*(ledger.find(case_id) for _, case_id in part))
-            for (place, _), case in zip(part, loaded, strict=True):
-                if case and query.state in (None, case.state(time.time())):
-                    found.append(case)
-                    if len(found) == limit:
-                        return found, place
-        if len(page) < _PAGE or _time_of(page[-1][1]) < oldest - _DISORDER_SECONDS:
+        if reached := await _gather(ledger, query, visible, hits, found, limit):
+            return found, reached
+        if len(page) < _PAGE or _time_of(page[-1][1]) < (query.since or 0) - _DISORDER_SECONDS:
             return found, None
         cursor, loads = page[-1][0], loads + len(hits)
         if loads >= _LOADS_A_CALL:
             break
     return found, cursor
+
+
+async def _in_index(
+    ledger: Ledger, query: Query, visible: Visible, cursor: str | None, limit: int
+) -> Found:
+    found, loads, since = list[Case](), 0, query.since or 0
+    slack = 0 if query.state == "reviewed" else max(ALLOWED_WAIT.values())
+    score, _, case_id = (cursor or "").partition("_")
+    below = (float(score), case_id) if cursor else ((query.until or math.inf) + slack, "")
+    for _ in range(_PAGES_A_CALL):
+        page = await _entries(ledger, query, below)
+        hits = [
+            (_cursor(place), place[1])
+            for place, model in page
+            if place[0] >= since and query.model in (None, model)
+        ]
+        if reached := await _gather(ledger, query, visible, hits, found, limit):
+            return found, reached
+        if not page or page[-1][0][0] < since:
+            return found, None
+        below, loads = page[-1][0], loads + len(hits)
+        if loads >= _LOADS_A_CALL:
+            break
+    return found, _cursor(below)
+
+
+async def _entries(ledger: Ledger, query: Query, below: Place) -> list[tuple[Place, str | None]]:
+    """The next places, backwards, each with its model's name."""
+    store, queue = ledger.store, queue_of(query.model)
+    if query.state == "claimed":  # they are few, and may lie anywhere in a long queue
+        ids = map(case_id_of, await store.held(queue, time.time()))
+        cases = filter(None, await asyncio.gather(*map(ledger.find, ids)))
+        places = sorted(((case.due_at, case.id) for case in cases), reverse=True)
+        return [(place, query.model) for place in places if place < below]
+    reviewed, start = query.state == "reviewed", 0
+    # More than one page only where many have the same deadline.
+    while page := await store.page_down(REVIEWED if reviewed else queue, below[0], start, _PAGE):
+        if entries := [
+            (place, member.partition(" ")[2] if reviewed else query.model)
+            for member, score in page
+            if (place := (score, case_id_of(member))) < below
+        ]:
+            return entries
+        start += _PAGE
+    return []
+
+
+def _cursor(place: Place) -> str:
+    """Part of the id is enough to break a tie, and the case may be another caller's."""
+    return f"{place[0]!r}_{place[1][:12]}"
+
+
+async def _gather(
+    ledger: Ledger,
+    query: Query,
+    visible: Visible,
+    hits: list[tuple[str, str]],
+    found: list[Case],
+    limit: int,
+) -> str | None:
+    """Add the cases that match to `found`. Returns the cursor of the one that fills it."""
+    for start in range(0, len(hits), limit):
+        part = hits[start : start + limit]
+        loaded = await asyncio.gather(*(ledger.find(case_id) for _, case_id in part))
+        for (place, _), case in zip(part, loaded, strict=True):
+            if case and visible(opened := Opened.of(case)) and query.may_match(opened):
+                if query.state in (None, case.state(time.time())):
+                    found.append(case)
+                if len(found) == limit:
+                    return place
+    return None
 
 
 async def _first_after(store: Store, moment: float) -> str:
@@ -105,19 +190,6 @@ async def _first_after(store: Store, moment: float) -> str:
         ((_, event),) = await store.events(str(middle), 1)
         low, high = (low, middle) if _time_of(event) > moment else (middle + 1, high)
     return str(low + 1)
-
-
-async def _by_queue(store: Store, query: Query) -> tuple[Callable[[str], bool], float]:
-    """Whether a case could be in the state asked for, and the earliest that a match was opened."""
-    since = query.since or 0
-    if query.state in (None, "accepted"):
-        return lambda _: True, since
-    queue = await store.page(queue_of(query.model), 0, _QUEUE_READ)
-    waiting = {case_id_of(member) for member, _ in queue}
-    if query.state == "reviewed":
-        return lambda case_id: case_id not in waiting, since
-    earliest = queue[0][1] - max(ALLOWED_WAIT.values()) if queue else math.inf
-    return lambda case_id: case_id in waiting or len(queue) == _QUEUE_READ, max(since, earliest)
 
 
 def _time_of(event: str) -> float:

@@ -164,6 +164,16 @@ class Store(ABC):
         """Members and scores, by score and then member, from position `start`."""
 
     @abstractmethod
+    async def page_down(
+        self, index: str, top: float, start: int, limit: int
+    ) -> list[tuple[str, float]]:
+        """The same backwards, of those with a score of `top` or less."""
+
+    @abstractmethod
+    async def held(self, index: str, now: float) -> list[str]:
+        """The members that a lease would skip."""
+
+    @abstractmethod
     async def lease(self, index: str, now: float, until: float, avoid: str = "") -> str | None:
         """Hold and return the first member that nobody holds, and that has no `avoid` in it."""
 

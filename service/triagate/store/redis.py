@@ -61,6 +61,18 @@ class RedisStore(Store):
         entries = await self._read(self._client.zrange, key, start, last, withscores=True)
         return [(member.decode(), score) for member, score in entries]
 
+    async def page_down(
+        self, index: str, top: float, start: int, limit: int
+    ) -> list[tuple[str, float]]:
+        key, down = f"triagate:index:{index}", self._client.zrevrangebyscore
+        entries = await self._read(down, key, top, "-inf", start, limit, withscores=True)
+        return [(member.decode(), score) for member, score in entries]
+
+    async def held(self, index: str, now: float) -> list[str]:
+        key = f"triagate:held:{index}"
+        members = await self._read(self._client.zrangebyscore, key, f"({now}", "+inf")
+        return [member.decode() for member in members]
+
     async def lease(self, index: str, now: float, until: float, avoid: str = "") -> str | None:
         if not self._health.writable:
             raise self._health.refusal()

@@ -69,6 +69,19 @@ class SqliteStore(Store):
         query = "SELECT member, score FROM entries WHERE name = ? ORDER BY 2, 1 LIMIT ? OFFSET ?"
         return await self._select(query, index, limit, start)
 
+    async def page_down(
+        self, index: str, top: float, start: int, limit: int
+    ) -> list[tuple[str, float]]:
+        query = (
+            "SELECT member, score FROM entries WHERE name = ? AND score <= ?"
+            " ORDER BY 2 DESC, 1 DESC LIMIT ? OFFSET ?"
+        )
+        return await self._select(query, index, top, limit, start)
+
+    async def held(self, index: str, now: float) -> list[str]:
+        query = "SELECT member FROM entries INDEXED BY by_hold WHERE name = ? AND held_until > ?"
+        return [member for (member,) in await self._select(query, index, now)]
+
     async def lease(self, index: str, now: float, until: float, avoid: str = "") -> str | None:
         def hold_first() -> str | None:
             self._db.execute(
