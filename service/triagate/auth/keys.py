@@ -145,10 +145,12 @@ class Keys:
         self, holder: _Holder, version: int, before: dict[str, float | None], event: str
     ) -> bool:
         name = holder.caller.name
+        ended = [f"key:{digest}" for digest in before.keys() - holder.digests.keys()]
+        found = zip(ended, await self._store.get_many(ended), strict=True)
         writes = [
             Write(f"keyname:{name}", version, json.encode(holder).decode()),
             *(Write(f"key:{digest}", 0, name) for digest in holder.digests.keys() - before.keys()),
-            *(Write(f"key:{digest}", 1, None) for digest in before.keys() - holder.digests.keys()),
+            *(Write(key, record.version, None) for key, record in found if record),
         ]
         if not await self._store.commit(
             Change(writes, put=[Entry(_INDEX, name, 0)], events=[event])

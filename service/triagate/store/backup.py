@@ -1,6 +1,8 @@
 """Copying a running service's store as of one moment, and filling an empty store from the copy."""
 
 import asyncio
+import logging
+import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
@@ -12,7 +14,11 @@ from triagate.errors import NotFound, SetupError
 from triagate.store import archive, freeze, identity
 from triagate.store.backup_file import Blob, End, Events, Frame, Rows, frames, writing
 from triagate.store.base import Change, Patch, Store, Write
+from triagate.store.blobs import CASES
 
+log = logging.getLogger(__name__)
+
+_CASE_FILE = re.compile(rf'"({CASES}/\d+/[^"]+-case\.\w+)"[,}}]')
 _PAGE = 2000
 _BLOBS_AT_ONCE = 8
 _BYTES_AT_ONCE = 2**24
@@ -26,20 +32,25 @@ async def back_up(store: Store, path: Path) -> End:
     with writing(path) as write:
         async with freeze.frozen(store):
             last_event = blobs = 0
+            needed: set[int] = set()  # hashes, to spare memory
             async with aclosing(store.snapshot()) as patches:
                 async for patch in patches:
                     records = [each for each in patch.records if each[0] not in _LEFT_OUT_RECORDS]
                     await asyncio.to_thread(write, Rows(replace(patch, records=records)))
                     last_event = patch.last_event
+                    for _, value in records:
+                        needed.update(map(hash, _CASE_FILE.findall(value or "")))
             at = time.time()
             # After the records, so that every blob they name is there. Newer ones are swept later.
             async for blob in _blobs(store):
                 await asyncio.to_thread(write, blob)
                 blobs += 1
+                needed.discard(hash(blob.name))
         for after in range(0, last_event, _PAGE):
             page = await store.events(str(after), min(_PAGE, last_event - after))
             await asyncio.to_thread(write, Events(after + 1, [event for _, event in page]))
-        write(end := End(at, own.salt, own.created_at, last_event, blobs))
+        write(end := End(at, own.salt, own.created_at, last_event, blobs, len(needed)))
+    _warn_of_lost(end)
     return end
 
 
@@ -53,7 +64,16 @@ def check(path: Path) -> End:
     assert isinstance(frame, End), "or `frames` would have raised"
     if (frame.events, frame.blobs) != (events, blobs):
         raise SetupError(f"{path} lacks some of its events or files.")
+    _warn_of_lost(frame)
     return frame
+
+
+def _warn_of_lost(end: End) -> None:
+    """Not an error, since a damaged store is the one that most needs a copy."""
+    if end.lost:
+        log.warning(
+            "This backup lacks %d of its cases' files: the blob store had lost them.", end.lost
+        )
 
 
 async def restore(store: Store, path: Path, end: End) -> None:

@@ -38,6 +38,7 @@ class End(Struct, tag=True):
     created_at: float
     events: int
     blobs: int
+    lost: int  # files that cases name, and the blob store did not have
 
 
 Frame = Rows | Events | Blob | End
