@@ -22,7 +22,7 @@ class Logged(Struct, gc=False):
     uncertainty: Uncertainty = Uncertainty(None, None, None)
     distance: float | None = None
     ladder: str = "float32"
-    # case.reviewed
+    # case.reviewed; case.disputed has `answer` too
     answer: dict[str, Any] | None = None
     counts: bool = False
     contradicts: bool = False

@@ -126,7 +126,7 @@ class Summary(Struct, kw_only=True):
             would_miss = stratum.accepted and name not in stratum.predicted
             if event.type != "case.disputed":
                 audits.settle(event.case_id, would_miss if name in named(event.answer) else None)
-            elif would_miss:
+            elif would_miss and name in named(event.answer):
                 audits.dispute(event.case_id)
 
     @staticmethod
