@@ -13,6 +13,7 @@ from triagate.review import Ledger
 from triagate.serving.intake import Intake, check_repeat, digest_of
 from triagate.serving.pool import WORKER_LOST
 from triagate.store import Change, Item
+from triagate.store.background import HOLD_SECONDS
 from triagate.store.health import unavailable
 
 MAX_PENDING = 100_000  # and as many again that are urgent
@@ -95,6 +96,7 @@ class Backlog:
         assert blob, "only a held input is ever due"
         try:
             if not await self._ledger.find(item.id):
+                self._intake.choose(submission.model)  # before the input is fetched
                 await self._intake.decide(
                     item.id,
                     submission.caller,
@@ -106,9 +108,13 @@ class Backlog:
                 )
         except (Unavailable, NotFound) as error:
             # No fault of the input's: it waits for another try, or another replica.
-            if error.code != WORKER_LOST:
+            if error.code == WORKER_LOST:
+                due = time.time() + _REST_SECONDS
+            elif error.code == "unknown_model" and submission.priority.urgency == "routine":
+                # To the back, or a retired model's cases would keep all others from their turn.
+                due = time.time() + HOLD_SECONDS
+            else:
                 raise
-            due = time.time() + _REST_SECONDS
             await self._store.commit(self._agenda.plan(item.id, item.version, submission, due))
         except TriagateError as error:
             if await self._store.commit(self.failing(submission, item.version, error)):
