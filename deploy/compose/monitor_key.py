@@ -18,8 +18,10 @@ def main(url, file):
         kept = file.read_text() if file.exists() else ""
         if kept and http.get("/me", headers=bearer(kept)).is_success:
             return
-        http.delete(f"/keys/{NAME}", headers=admin)  # one whose file was lost
         made = http.post("/keys", headers=admin, json={"name": NAME, "roles": ["monitor"]})
+        if made.status_code == 409:  # its file was lost, and a name is never given out twice
+            http.put(f"/keys/{NAME}", headers=admin, json={"roles": ["monitor"]}).raise_for_status()
+            made = http.post(f"/keys/{NAME}/rotate", headers=admin)
         os.umask(0o027)
         file.write_text(made.raise_for_status().json()["key"])
 
