@@ -16,10 +16,10 @@ async def monitoring(_: Monitor, service: Running) -> Response:
 @router.post("/models/{name}/pause", status_code=204)
 async def pause(name: str, caller: Admin, service: Running) -> None:
     """Send every case of this bundle to review."""
-    await service.watch.set_paused(service.intake.choose(name).name, True, caller.name)
+    await service.lifecycle.set_paused(name, True, caller.name)
 
 
 @router.post("/models/{name}/resume", status_code=204)
 async def resume(name: str, caller: Admin, service: Running) -> None:
     """Accept cases again, under the same certificate. Evidence that paused it starts anew."""
-    await service.watch.set_paused(service.intake.choose(name).name, False, caller.name)
+    await service.lifecycle.set_paused(name, False, caller.name)

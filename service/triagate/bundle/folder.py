@@ -13,6 +13,7 @@ from triagate.arrays import Floats
 from triagate.bundle.manifest import FORMAT, Ladder, Manifest
 from triagate.bundle.seen import Seen
 from triagate.errors import SetupError
+from triagate.runtime.loading import NetworkPlan
 from triagate.stats.guard import Familiar, Gaussian
 
 MANIFEST = "bundle.json"
@@ -83,7 +84,18 @@ def open_bundle(path: Path) -> Bundle:
     for name, digest in manifest.files.items():
         if not (path / name).is_file() or _digest(path / name) != digest:
             raise SetupError(f"{path / name} is missing or changed since the bundle was built.")
+    # Any other file would be covered by no hash, and could lie outside the folder.
+    if strays := _named_files(manifest.network) - manifest.files.keys():
+        raise SetupError(f"{path} names {min(strays)[:80]!r}, which is not among its files.")
     return Bundle(path, version, manifest)
+
+
+def _named_files(network: NetworkPlan) -> set[str]:
+    names = set(network.posteriors)
+    for plan in (*network.members, *network.int8):
+        files = [plan.weights] if plan.runtime == "torch" else [plan.trunk, plan.head]
+        names.update(filter(None, files))
+    return names
 
 
 def own_files(path: Path) -> set[str]:

@@ -49,9 +49,12 @@ class Watch:
     async def follow(self, bundles: Mapping[str, Bundle]) -> None:
         """These are about to serve. One that served before goes on from its earlier summary."""
         for bundle in bundles.values():
-            if not await load(self._store, bundle.version):
-                await self._store.commit(saving(0, Summary.of(bundle), []))
+            await self.begin(bundle)
         await self.refresh(bundles)
+
+    async def begin(self, bundle: Bundle) -> None:
+        if not await load(self._store, bundle.version):
+            await self._store.commit(saving(0, Summary.of(bundle), []))
 
     async def run(self) -> None:
         async with running(self.summariser.run()):
@@ -88,9 +91,13 @@ class Watch:
         return found
 
     async def set_paused(self, model: str, paused: bool, actor: str) -> None:
-        """In force here on return, and on other replicas at their next refresh."""
+        """In force here on return, and on other replicas at their next refresh.
+
+        `model` is a version, or the name of one that this replica serves.
+        """
+        model = self._bundles[model].version if model in self._bundles else model
         while True:
-            version, summary = await self.summary(self._bundles[model].version)
+            version, summary = await self.summary(model)
             events = summary.set_paused(paused, actor)
             if not events or await self._store.commit(saving(version, summary, events)):
                 return await self.refresh()

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from triagate.bundle import Bundle
 from triagate.cases import ModelId
-from triagate.errors import BadRequest, Conflict, SetupError, TriagateError
+from triagate.errors import BadRequest, Conflict, NotFound, SetupError, TriagateError
+from triagate.monitor.watch import Watch
 from triagate.serving import catalogue
 from triagate.serving.catalogue import Catalogue, Events, Proposal
 from triagate.serving.crew import Crew
@@ -24,7 +25,10 @@ _LOOK_SECONDS = 0.1
 
 
 class Lifecycle:
-    def __init__(self, lineup: Lineup, store: Store, settings: Settings, site: Site) -> None:
+    def __init__(
+        self, lineup: Lineup, store: Store, watch: Watch, settings: Settings, site: Site
+    ) -> None:
+        self._watch = watch
         self._lineup, self._store, self._settings, self._site = lineup, store, settings, site
         self._checking = asyncio.Lock()  # each check takes a model's memory
 
@@ -36,7 +40,7 @@ class Lifecycle:
                 await self._check(bundle)
             except SetupError as error:
                 raise _refused(str(error)) from None
-        await shelf.put(bundle, content)
+        await shelf.put(bundle)
         model = ModelId(bundle.name, bundle.version)
         await catalogue.update(self._store, lambda latest: latest.add(model, actor))
         return bundle
@@ -45,6 +49,19 @@ class Lifecycle:
         if version:
             await self._fitting(ModelId(name, version))
         await catalogue.update(self._store, lambda latest: latest.shadow(name, version, actor))
+
+    async def set_paused(self, name: str, paused: bool, actor: str) -> None:
+        """Of the version that is to serve, whatever this replica has loaded.
+
+        A pause also covers an older one that a replica serves while it loads that.
+        """
+        if not (version := (await catalogue.read(self._store)).model(name).serving):
+            raise NotFound("This model is retired.", "unknown_model")
+        if version != self._lineup.replicas.own.serving.get(name):
+            await self._watch.begin(await self._lineup.shelf.get(version))
+        replicas = await self._lineup.replicas.present() if paused else []
+        for each in {version, *(replica.serving.get(name, version) for replica in replicas)}:
+            await self._watch.set_paused(each, paused, actor)
 
     async def promote(self, model: ModelId, actor: str) -> bool:
         """Like the next two, it returns whether every replica has followed."""

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msgspec.structs import replace
 
@@ -12,11 +12,10 @@ from triagate.cases import ModelId
 from triagate.errors import BadRequest, NotFound, SetupError, Unavailable
 from triagate.monitor.watch import Watch
 from triagate.review import Ledger
-from triagate.serving import catalogue
+from triagate.serving import catalogue, replicas
 from triagate.serving.catalogue import Catalogue, Versions
 from triagate.serving.crew import Crew
 from triagate.serving.pool import Pool
-from triagate.serving.replicas import Replicas
 from triagate.serving.settings import Settings
 from triagate.serving.shelf import Shelf
 from triagate.store.background import POLL_SECONDS, running, surviving
@@ -37,14 +36,20 @@ class Lineup:
     ) -> None:
         self.given = {name: bundle.version for name, bundle in given.items()}
         self.bundles: dict[str, Bundle] = {}
-        self.unserved: set[str] = set()  # models whose right version does not load here
+        self.behind: set[str] = set()  # models whose right version is not loaded here
         self.shelf = Shelf(ledger.blobs, settings.state, given.values())
-        self.replicas = Replicas(ledger.store)
+        self.replicas = replicas.Replicas(ledger.store)
         self.catalogue = Catalogue()  # as last read
         self._given_bundles, self._settings = given, settings
         self._ledger, self._pool, self._watch = ledger, pool, watch
         self._standby: Crew | None = None
         self._retry_at = 0.0
+        self._awaited_until = 0.0  # by the others, who promote and roll back without it after that
+
+    @property
+    def unserved(self) -> Collection[str]:
+        """The models for which this replica has, or may have, the wrong version."""
+        return self.behind if time.time() < self._awaited_until else {*self.behind, *self.bundles}
 
     def choose(self, model: str | None) -> Bundle:
         # The one model of a command line stays the default when others join it.
@@ -52,15 +57,15 @@ class Lineup:
             model = next(iter(names))
         if model in self.bundles:
             return self.bundles[model]
-        if model in self.unserved:
+        if model in self.behind:
             raise not_loaded()
         served = ", ".join(self.bundles) or "none"
         if model is None and self.bundles:
             raise BadRequest(f"Add ?model= with one of: {served}.", "model_required")
         raise NotFound(f"No such model. This service has: {served}.", "unknown_model")
 
-    async def start(self) -> None:
-        """The command line counts only once its bundles have loaded."""
+    async def start(self, check: Callable[[Mapping[str, Bundle]], None]) -> None:
+        """The command line counts only once its bundles have loaded, and passed `check`."""
         store, alone = self._ledger.store, not self._settings.redis_url
         known = await catalogue.read(store)
         news = [
@@ -75,15 +80,16 @@ class Lineup:
             await storing
         finally:
             storing.cancel()
+        if not self.behind:
+            check(self._standby.bundles)
+            if not alone:
+                await self._refuse_unfit(self._standby)
         await catalogue.update(store, lambda latest: latest.offer(self.given, alone))
         await self._take_over(self._standby)
-        await self.replicas.tell()
-        # A promotion while it loaded did not wait for this replica, which nobody knew of.
-        self.catalogue = await catalogue.read(store)
-        self.unserved = _differing(self.catalogue.wanted(self.given), self.replicas.own.serving)
+        await self._check_in()
 
     async def run(self) -> None:
-        async with running(self.replicas.run()):
+        async with running(self._stay_in_touch()):
             while True:
                 with surviving("models"):
                     before = replace(self.replicas.own)
@@ -95,6 +101,33 @@ class Lineup:
     async def close(self) -> None:
         await self._stand_down()
         await self.replicas.leave()
+
+    async def _stay_in_touch(self) -> None:
+        """As a steady write, this also finds a full store when no case comes."""
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            if self._awaited_until - time.time() < replicas.GONE_SECONDS - replicas.BEAT_SECONDS:
+                with surviving("replicas"):
+                    await self._check_in()
+
+    async def _check_in(self) -> None:
+        """While it was loading, frozen or cut off, a change may not have waited for this one."""
+        own, until = self.replicas.own, await self.replicas.tell()
+        if time.time() >= self._awaited_until:
+            self.catalogue = await catalogue.read(self._ledger.store)
+            self.behind = _differing(self.catalogue.wanted(self.given), own.serving)
+            if (proposal := self.catalogue.proposed) and own.voted_on != proposal.id:
+                return  # the votes may have been counted already
+        self._awaited_until = until
+
+    async def _refuse_unfit(self, crew: Crew) -> None:
+        """A rolling update must not replace a working model on every other replica."""
+        models = (await catalogue.read(self._ledger.store)).models
+        others = {name for each in await self.replicas.present() for name in each.serving}
+        for name, version in crew.versions.items():
+            replaces = name in others and models[name].serving != version
+            if replaces and (reason := objection(crew, name)):
+                raise SetupError(f"Other replicas serve {name}, and keep their version. {reason}")
 
     async def _first_crew(self, wanted: Versions) -> Crew:
         crew = Crew(self._given_bundles.values(), self._settings.device, self._settings.workers)
@@ -112,8 +145,10 @@ class Lineup:
         wanted, proposal = self.catalogue.wanted(self.given), self.catalogue.proposed
         if self._standby and self._standby.versions == wanted:
             await self._take_over(self._standby)
+            if self.catalogue.edition != edition:  # `_check_in` has read a later one
+                return
         if own.serving == wanted:
-            own.edition, own.fault, self.unserved, self._retry_at = edition, None, set(), 0.0
+            own.edition, own.fault, self.behind, self._retry_at = edition, None, set(), 0.0
         if proposal:
             if own.voted_on != proposal.id:
                 own.objection = await self._objection(wanted, proposal.model)
@@ -132,12 +167,12 @@ class Lineup:
             return None
         try:
             return objection(await self._stand_by(versions), model.name)
-        except SetupError as error:
+        except (SetupError, Unavailable) as error:  # with no vote, the change would wait for ever
             return str(error)
 
     def _fail(self, wanted: Versions, serving: Versions, error: SetupError) -> None:
         log.error("This replica cannot load the promoted models, and is not ready: %s", error)
-        self.unserved = _differing(wanted, serving)
+        self.behind = _differing(wanted, serving)
         self.replicas.own.fault, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
 
     async def _hire(self, versions: Versions) -> Crew:
@@ -176,5 +211,5 @@ def objection(crew: Crew, model: str) -> str | None:
 
 
 def not_loaded() -> Unavailable:
-    message = "This replica has not loaded the promoted version of a model. See its log."
+    message = "This replica may lack the promoted version of a model. If that lasts, see its log."
     return Unavailable(message, "model_not_loaded")

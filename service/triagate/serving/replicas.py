@@ -11,8 +11,8 @@ from triagate.serving.catalogue import Versions
 from triagate.store import Agenda, Store
 from triagate.store.background import surviving
 
-_BEAT_SECONDS = 3
-_GONE_SECONDS = 12
+BEAT_SECONDS = 3
+GONE_SECONDS = 12
 
 
 class Replica(Struct):
@@ -31,18 +31,15 @@ class Replicas:
         self._store, self._agenda = store, Agenda(store, "replicas", Replica)
         self._telling = asyncio.Lock()
 
-    async def tell(self) -> None:
+    async def tell(self) -> float:
+        """Returns the time until which the others will wait for this replica."""
         async with self._telling:
-            item = await self._agenda.find(self.own.id)
-            version, until = item.version if item else 0, time.time() + _GONE_SECONDS
-            await self._store.commit(self._agenda.plan(self.own.id, version, self.own, until))
-
-    async def run(self) -> None:
-        """As a steady write, this also finds a full store when no case comes."""
-        while True:
-            await asyncio.sleep(_BEAT_SECONDS)
-            with surviving("replicas"):
-                await self.tell()
+            while True:  # another may be striking it out
+                item = await self._agenda.find(self.own.id)
+                version, until = item.version if item else 0, time.time() + GONE_SECONDS
+                change = self._agenda.plan(self.own.id, version, self.own, until)
+                if await self._store.commit(change):
+                    return until
 
     async def leave(self) -> None:
         with surviving("replicas"):

@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from triagate.audit import Trail
 from triagate.auth import Keys
@@ -147,23 +148,21 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
         watch = Watch(ledger.store, settings.false_alarm_cases, settings.drift_audit_rate)
         lineup = Lineup(bundles, settings, ledger, pool, watch)
         stack.push_async_callback(lineup.close)
-        await lineup.start()
-        if not lineup.unserved:
-            check_routes(site, lineup.bundles)
+        await lineup.start(partial(check_routes, site))
 
         metrics = Metrics()
         metrics.backlog.set_function(lambda: round(pool.line.mean_cases, 2))
         metrics.wait.set_function(lambda: pool.wait_seconds)
         metrics.workers.set_function(lambda: pool.alive)
         metrics.lag.set_function(lambda: watch.lag)
-        metrics.unserved.set_function(lambda: len(lineup.unserved))
+        metrics.unserved.set_function(lambda: len(lineup.behind))
         shadows = Shadows(lineup, pool, ledger.store, settings)
         intake = Intake(lineup, pool, shadows, ledger, metrics, watch, site.of_callers())
         service = Service(
             settings,
             site,
             lineup,
-            Lifecycle(lineup, ledger.store, settings, site),
+            Lifecycle(lineup, ledger.store, watch, settings, site),
             pool,
             ledger,
             intake,

@@ -41,8 +41,9 @@ class Shelf:
             raise SetupError(f"The blob store holds another bundle in place of {version}.")
         return bundle
 
-    async def put(self, bundle: Bundle, content: bytes | None = None) -> None:
-        content = content or await asyncio.to_thread(_zip, bundle)
+    async def put(self, bundle: Bundle) -> None:
+        """Zipped anew, since an upload may hold other files, such as patients' data."""
+        content = await asyncio.to_thread(_zip, bundle)
         await self._blobs.put_named(f"bundles/{bundle.version}", content)
 
     async def unpack(self, content: bytes, limit: int | None) -> Bundle:
