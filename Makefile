@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
+# Or each of the tests' many servers would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test bench hospital tools
 
@@ -20,7 +22,7 @@ test: .venv/has-test tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 bench: .venv/has-bench
 	.ci/install-tools wrk redis-server@redis-server=8

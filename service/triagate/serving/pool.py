@@ -21,7 +21,7 @@ from triagate.serving.process import WorkerProcess
 log = logging.getLogger(__name__)
 
 WORKER_LOST = "worker_lost"
-_BATCH_SECONDS = 0.03  # longer batches gain nothing, and leave other workers without work
+_BATCH_SECONDS = 0.1  # longer batches gain little, and an urgent case may have to wait for one
 # Every batch has a cost of its own. Under this much work, a second one costs more than it gains.
 _BRIEF_SECONDS = 0.004
 _BATCH_BYTES = 2**22
