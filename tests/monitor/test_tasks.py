@@ -60,7 +60,7 @@ def laplace(folder):
 
 async def serve_paused(bundle, contents, answers, state):
     async with open_service(Settings([bundle.path], state=state, workers=1)) as service:
-        await service.watch.set_paused(bundle.name, True, "admin")
+        await service.watch.set_paused(bundle.version, True, "admin")
         cases = [await service.intake.submit("ris", bundle, each, None) for each in contents]
         by_id = {case.id: answer for case, answer in zip(cases, answers, strict=True)}
         while case := await service.queue.claim("ada", None):

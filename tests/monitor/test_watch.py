@@ -38,7 +38,7 @@ def test_a_case_that_waits_for_a_worker_when_the_pause_comes_goes_to_review(
             before = await service.intake.submit("ris", bundle, content, None)
 
             async def pausing(*job):
-                await service.watch.set_paused(bundle.name, True, "chief")
+                await service.watch.set_paused(bundle.version, True, "chief")
                 return await submit(*job)
 
             monkeypatch.setattr(service.pool, "submit", pausing)

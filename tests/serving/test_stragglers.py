@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from loadtests.servers import Redis, Triagate, redis_program
-from tests.monitor.hospital import eventually
-from tests.serving.test_lifecycle import CLEAR, PICKY, answering, load, promote, variant, zipped
+from tests.peers import eventually
+from tests.programs import patched
+from tests.serving.test_lifecycle import CLEAR, PICKY, answering, load, promote, zipped
 from tests.support import need
 from triagate.bundle.folder import _version
 
@@ -22,20 +23,18 @@ if "serve" in sys.orig_argv:
 
 
 @pytest.fixture(scope="module")
-def newer(tmp_path_factory):
-    return variant(tmp_path_factory, ("max_error = 0.05", "max_error = 0.06"))
+def newer(variant):
+    return variant(("max_error = 0.05", "max_error = 0.06"))
 
 
 @pytest.fixture(scope="module")
 def replicas(bundle, tmp_path_factory):
     need(redis_program())
     folder = tmp_path_factory.mktemp("stragglers")
-    (folder / "sitecustomize.py").write_text(PICKY + BRISK)
     with Redis(folder / "redis") as redis:
         options = "--redis-url", redis.url, "--blobs", folder / "blobs", "--workers", 1
         first = Triagate([bundle.path], folder / "first", *options)
-        second = Triagate([], folder / "second", *options)
-        second.environment["PYTHONPATH"] = f"{folder}:{second.environment.get('PYTHONPATH', '')}"
+        second = patched(Triagate([], folder / "second", *options), PICKY + BRISK)
         first.options, second.cannot_load = options, lambda each: folder / each.version
         with first, second:
             yield first, second
@@ -58,6 +57,7 @@ def test_a_pause_sent_to_a_replica_that_is_behind_stops_the_version_that_serves(
     eventually(lambda: decided(first)["decision"] == "accept")
     second.cannot_load(newer).unlink()
     assert promote(first, bundle).is_success
+    assert second.http.post("/models/bars/resume").is_success  # the pause covered its version too
 
 
 def test_a_replica_that_missed_a_rollback_never_answers_with_the_withdrawn_version(
@@ -74,10 +74,8 @@ def test_a_replica_that_missed_a_rollback_never_answers_with_the_withdrawn_versi
             second.process.send_signal(signal.SIGCONT)
     finally:
         second.process.send_signal(signal.SIGCONT)
-    replies = [waiting.result()]
-    while replies[-1].get("code") == "model_not_loaded":
-        replies.append(eventually(lambda: decided(second)))
-    assert replies[-1]["model"]["version"] == bundle.version
+    answer = waiting.result().get("model") or eventually(lambda: decided(second).get("model"))
+    assert answer["version"] == bundle.version
 
 
 def test_a_new_replica_whose_bundle_fails_its_probes_replaces_nothing(replicas, bundle, tmp_path):

@@ -86,7 +86,7 @@ def submission_view(submission: Submission) -> dict[str, Any]:
 
 async def visible_file(service: Service, caller: Caller, case_id: str, name: str) -> bytes:
     case = await reachable(service, caller, case_id)
-    if name == INPUT and name not in case.files:
+    if name == INPUT and name not in case.files and not case.images_removed_at:
         raise NotFound("Inputs are kept only for cases that go to a reader.", "input_not_kept")
     if name != INPUT and not _revealed(case, caller):
         shown = [case.drafts.get(caller.name)]

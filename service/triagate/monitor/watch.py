@@ -90,14 +90,10 @@ class Watch:
         assert found, "it is stored before the model is served"
         return found
 
-    async def set_paused(self, model: str, paused: bool, actor: str) -> None:
-        """In force here on return, and on other replicas at their next refresh.
-
-        `model` is a version, or the name of one that this replica serves.
-        """
-        model = self._bundles[model].version if model in self._bundles else model
+    async def set_paused(self, bundle_version: str, paused: bool, actor: str) -> None:
+        """In force here on return, and on other replicas at their next refresh."""
         while True:
-            version, summary = await self.summary(model)
+            version, summary = await self.summary(bundle_version)
             events = summary.set_paused(paused, actor)
             if not events or await self._store.commit(saving(version, summary, events)):
                 return await self.refresh()

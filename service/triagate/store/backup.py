@@ -81,7 +81,7 @@ async def restore(store: Store, path: Path, end: End) -> None:
     # A new id, so that the old service can never take the new one's blobs for its own.
     own = replace(identity.new_identity(), salt=end.salt, created_at=end.created_at)
     async for _ in store.blobs.names():
-        raise SetupError(f"{store.blobs.place} is not empty. Restore with another --blobs.")
+        raise SetupError(f"{store.blobs.place} is not empty. Give another --state or --blobs.")
     claim = identity.saving(0, replace(own, restoring=True))
     if await store.last_event() or not await store.commit(claim):
         raise SetupError("The case store is not empty. Restore into a new --state or Redis.")
