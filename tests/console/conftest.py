@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -11,8 +13,10 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 # Not for the session: Playwright's event loop would get in the way of other tests' own.
 @pytest.fixture(scope="module")
 def browser():
+    # The whole browser builds a window for each page, which takes seconds.
+    program = shutil.which("chromium-headless-shell") or need("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=need("chromium"), args=_QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
 
 
 @pytest.fixture
