@@ -60,7 +60,7 @@ def test_convolutions_sums_masks_and_pooling_stay_in_integers(tmp_path, opset):
     toml, _ = write_project(tmp_path, count=1)
     write_residual(tmp_path / "bars.onnx", opset)
     (plan,) = compile_network(read_spec(toml), tmp_path, tmp_path).members
-    quantised = quantise_member(plan, tmp_path, CASES)
+    (quantised,) = quantise_member(plan, tmp_path, CASES)
     for file, convolutions in ((quantised.trunk, 1), (quantised.head, 2)):
         found = kernels(tmp_path / file)
         assert found["QLinearConv"] == convolutions

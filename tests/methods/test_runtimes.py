@@ -104,7 +104,7 @@ def compiled(tmp_path_factory):
         (plan,) = compile_members(spec, source, folder, sampling)
 
         def load(device="cpu", calibration=None, **options):
-            chosen = plan if calibration is None else quantise_member(plan, folder, calibration)
+            chosen = plan if calibration is None else quantise_member(plan, folder, calibration)[0]
             return load_member(chosen, folder, "key", DRAWS, device, 1, **options)
 
         return model, plan, load

@@ -12,6 +12,7 @@ from triagate.build.tuning import tune
 from triagate.bundle import Manifest, Precision, Seen, Trial, seal
 from triagate.methods.laplace import add_posteriors
 from triagate.pipeline import probes
+from triagate.pipeline.ladder import Networks
 from triagate.runtime.device import Device, core_count
 from triagate.runtime.loading import NetworkPlan, load_network
 from triagate.runtime.network import Network
@@ -34,54 +35,58 @@ def fill_bundle(
 ) -> None:
     """Without `precision`, the one that suits the device is tried, and kept if it is faster."""
 
-    def load(precision: Precision, threads: int = core_count()) -> Network:
+    def load(plan: NetworkPlan, precision: Precision, threads: int = core_count()) -> Network:
         return load_network(plan, spec, folder, device, threads, precision)
 
     _remove(folder, "*-int8.onnx", "guard-*", "probes*", "reference-*")  # of an earlier tuning
     plan, task = plan.model_copy(update={"int8": []}), task_for(spec)
     if spec.uncertainty.method == "laplace":
         batches = data.stream(split.tuning, progress, "Fitting Laplace")
-        members = load("float32").members[: len(plan.members)]
+        members = load(plan, "float32").members[: len(plan.members)]
         plan = add_posteriors(plan, members, task, ((b.tensors, b.truth) for b in batches), folder)
-    networks: dict[Precision, Network] = {"float32": load("float32")}
+    networks: dict[Precision, Network] = {"float32": load(plan, "float32")}
 
     on_gpu, forced = networks["float32"].device == "cuda", precision is not None
     tried: Precision = precision or ("float16" if on_gpu else "int8")
     sample = cache(lambda: reduced.sample_tensors(data, split.tuning, plan, spec.input))
-    trial = None
+    trial, plans = None, []
     if not exact and tried != "float32":
         try:
             _check_suited(spec, split, tried, on_gpu)
-            if tried == "int8":
-                plan = reduced.with_int8(plan, folder, sample(), forced)
-            networks[tried] = load(tried)
+            plans = reduced.with_int8(plan, folder, sample(), forced) if tried == "int8" else [plan]
         except reduced.Unsuited as reason:
             trial = Trial(precision=tried, refused=str(reason))
+    candidates = [(tried, load(each, tried)) for each in plans]
 
     # Few passes understate epistemic uncertainty, on which the threshold rule may set a limit.
     whole = exact or spec.policy.rule == "threshold" or len(split.tuning) < stopping.MIN_CASES
     stops = [plan.passes] if whole else stopping.candidate_passes(plan.passes)
-    tuning = tune(networks, task, data, split, stops, progress)
+    tuning, *tunings = tune([*networks.items(), *candidates], task, data, split, stops, progress)
     *early, full = tuning.rungs["float32"]
     fits = stopping.ladders(early, full, tuning.plan.likely, spec.policy.rule == "certified")
     portable = min(fits, key=lambda fit: fit.cost(stopping.Costs.counted(stops)))
     certified = [certify_ladder(networks, portable.stages, tuning, data, split, progress)]
 
-    if len(networks) > 1:
+    if candidates:
+        # A worker on a CPU has one thread, and so should what is timed.
+        baseline = load(plan, "float32", 1) if tried == "int8" else networks["float32"]
+        timed: list[Networks] = [
+            {"float32": baseline, tried: load(each, tried, 1) if tried == "int8" else network}
+            for each, (_, network) in zip(plans, candidates, strict=True)
+        ]
         try:
-            # A worker on a CPU has one thread, and so should what is timed.
-            timed = {each: load(each, 1) for each in networks} if tried == "int8" else networks
-            stages, trial = reduced.try_ladder(tried, timed, tuning, portable, sample(), forced)
-            faster = certify_ladder(networks, stages, tuning, data, split, progress)
+            # Only the one that wins on the tuning split ever meets the certification split.
+            best, stages, trial = reduced.fastest(tried, timed, tunings, portable, sample(), forced)
+            both = networks | dict([candidates[best]])
+            faster = certify_ladder(both, stages, tunings[best], data, split, progress)
             if faster.ladder.certificate.threshold is None:
                 raise reduced.Unsuited("it could not be certified")
             certified.append(faster)
+            plan, networks = plans[best], both
         except reduced.Unsuited as reason:
             trial = Trial(precision=tried, refused=str(reason))
-            del networks[tried]
-    if "int8" not in networks:
-        _remove(folder, "*-int8.onnx")
-        plan = plan.model_copy(update={"int8": []})
+    used = {name for member in plan.int8 for name in (member.trunk, member.head)}
+    _remove(folder, *{file.name for file in folder.glob("*-int8.onnx")} - used)
 
     probes.record(folder, probe_files(spec.input), spec.input, networks)
     ladders = [each.ladder for each in certified]

@@ -24,6 +24,8 @@ _STAGE_SECONDS = 25e-6  # of Python, per case in a small batch
 _TIMED_CASES, _TIMINGS = 8, 5
 # A model under both of these is mostly overhead, and one over the last cannot be calibrated.
 _LEAST_BYTES, _LEAST_WIDTH, _MOST_WIDTH = 2**16, 2**16, 2**23
+# How far a thinned network's outputs may move, as a share of their spread between cases.
+_THINNING_ERRORS = (0.08,)
 _SAMPLE_CASES, _SAMPLE_VALUES = 256, 2**26
 # Of the altered cases that float32 finds this far past its cut-off, 99% must be unfamiliar still.
 _PLAINLY_UNFAMILIAR, _MISSES_ALLOWED = 1.25, 0.01
@@ -46,8 +48,8 @@ def sample_tensors(data: Labelled, rows: Rows, plan: NetworkPlan, spec: InputSpe
     return np.array(tensors)
 
 
-def with_int8(plan: NetworkPlan, folder: Path, sample: Floats, forced: bool) -> NetworkPlan:
-    """Writes the INT8 graphs. Raises Unsuited."""
+def with_int8(plan: NetworkPlan, folder: Path, sample: Floats, forced: bool) -> list[NetworkPlan]:
+    """Writes the INT8 graphs: whole, and thinned where that saves work. Raises Unsuited."""
     members = [member for member in plan.members if member.runtime == "onnx"]
     if not members:
         raise Unsuited("only ONNX models are quantised")
@@ -59,17 +61,43 @@ def with_int8(plan: NetworkPlan, folder: Path, sample: Floats, forced: bool) -> 
     from triagate.methods.onnx.quantising import quantise_member
 
     try:
-        quantised = [quantise_member(member, folder, sample) for member in members]
+        forms = [quantise_member(member, folder, sample, _THINNING_ERRORS) for member in members]
     except OSError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no other base
         raise Unsuited(f"its graph could not be quantised ({type(error).__name__})") from None
-    if quantised == members:
+    whole, *thinned = map(list, zip(*forms, strict=True))
+    if whole == members:
         raise Unsuited("it has no layer with fixed float32 weights before its last")
-    return plan.model_copy(update={"int8": quantised})
+    candidates = [whole, *(each for each in thinned if each != whole)]
+    return [plan.model_copy(update={"int8": each}) for each in candidates]
 
 
-def try_ladder(
+def fastest(
+    precision: Precision,
+    candidates: Sequence[Networks],
+    tunings: Sequence[Tuning],
+    portable: stopping.Fitted,
+    sample: Floats,
+    forced: bool,
+) -> tuple[int, list[Stage], Trial]:
+    """Which candidate gains most, and its ladder. All but the first are thinned.
+
+    If none will do, raises the first's Unsuited.
+    """
+    suited, reasons = [], []
+    for turn, (networks, tuning) in enumerate(zip(candidates, tunings, strict=True)):
+        try:
+            suited.append((turn, *_try(precision, networks, tuning, portable, sample, forced)))
+        except Unsuited as reason:
+            reasons.append(reason)
+    if not suited:
+        raise reasons[0]
+    turn, stages, trial = max(suited, key=lambda each: each[2].gain or 0)
+    return turn, stages, trial.model_copy(update={"thinned": turn > 0})
+
+
+def _try(
     precision: Precision,
     networks: Networks,
     tuning: Tuning,

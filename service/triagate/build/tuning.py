@@ -1,7 +1,7 @@
 """What the tuning split fixes: temperature and test plan, and each precision's guard and rungs."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -49,15 +49,15 @@ class _Seen(NamedTuple):
 
 @np.errstate(all="ignore")
 def tune(
-    networks: dict[Precision, Network],
+    networks: Sequence[tuple[Precision, Network]],
     task: Task,
     data: Labelled,
     split: Split,
     stops: list[int],
     progress: Progress,
-) -> Tuning:
-    """The first network is the float32 one."""
-    full, *reduced = networks.values()
+) -> list[Tuning]:
+    """The first network is the float32 one. Each gets a tuning, for a ladder that begins on it."""
+    full, *reduced = (network for _, network in networks)
     batches = progress.track(data.batches(split.tuning), "Tuning")
     runs: Iterator[_Run] = (_Run(full, data, rows, stops) for rows in batches)
     task, sampled = _calibrate(task, data, runs, full.passes)
@@ -70,16 +70,19 @@ def tune(
     if len(fitted) < 2:
         raise SetupError("The labelled cases are blank, or outside the scope in model.toml.")
 
-    guards, rungs = {}, {}
+    found = []
     columns: list[Array] = [seen.rung_scores, seen.nearness, seen.agreed, seen.differs]
-    for turn, precision in enumerate(networks):
+    for turn, (precision, _) in enumerate(networks):
+        guard = {}
         # Half precision may overflow where float32 does not.
         if np.isfinite(features := seen.features[fitted, turn]).all():
-            guards[precision] = fit_guard(features, seen.outlines[fitted])
-        rungs[precision] = [
+            guard[precision] = fit_guard(features, seen.outlines[fitted])
+        own = [
             Rung(passes, precision, *(column[:, n] for column in columns))
             for n, passes in enumerate(stops, start=turn * len(stops))
         ]
+        found.append((guard, {precision: own}))
+    guards, rungs = found[0]
     acceptable = seen.scores <= task.loosest
     acceptable[fitted] &= guards["float32"].distances <= guards["float32"].cutoff
     plan = certify.plan(
@@ -88,7 +91,7 @@ def tune(
         len(split.certification),
         task.spec.policy.confidence,
     )
-    return Tuning(task, plan, guards, rungs)
+    return [Tuning(task, plan, guards | guard, rungs | own) for guard, own in found]
 
 
 class _Run:
@@ -150,7 +153,7 @@ def _calibrate(
 
 
 def _look(task: Task, data: Labelled, runs: list[_Run]) -> _Seen:
-    """`runs` has one for each precision."""
+    """`runs` has one for each network."""
     by_precision = [list(run.estimates(task)) for run in runs]
     full, estimates = by_precision[0][-1], list(itertools.chain(*by_precision))
     batch = data.batch(runs[0].rows)

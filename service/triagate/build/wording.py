@@ -17,7 +17,10 @@ def describe_split(spec: Spec, cases: int, split: Split, knows_patients: bool) -
     if left_out := cases - tuning - certification:
         lines.append(f"{left_out:,} are left out because they repeat a patient or another case.")
     if not knows_patients:
-        lines.append("The data names no patients, so each case is taken to be a different one.")
+        lines.append(
+            "The data names no patients, so each case is taken to be a different one. "
+            "If some have several cases, set data.patient_column."
+        )
     if spec.policy.rule != "certified":
         return "\n".join(lines)
     best = best_target(certification, spec.policy.confidence)
@@ -47,7 +50,11 @@ def describe_certificate(manifest: Manifest) -> str:
             f"About {certificate.labels_needed:,} labels would do, or a looser target."
             if certificate.labels_needed
             else "No number of labels would do: even its most confident answers are in error too "
-            "often. Check the order of the classes and the preprocessing, or improve the model."
+            "often."
+        )
+        advice += (
+            " If the model does better elsewhere, check the order of `classes` and the keys under "
+            "[input]: `triagate inspect FILE --model model.toml` shows what it sees."
         )
         return (
             f"NOT CERTIFIED: {spec.name} will send every case to review.\n"
@@ -99,7 +106,8 @@ def _describe_ladder(ladder: Ladder) -> str:
 def _describe_trial(trial: Trial) -> str:
     if trial.refused:
         return f"It does not use {trial.precision}: {trial.refused}."
+    how = trial.precision + " and thinned convolutions" * trial.thinned
     return (
-        f"With {trial.precision}, the model is {trial.gain:g} times as fast as on the float32 "
+        f"With {how}, the model is {trial.gain:g} times as fast as on the float32 "
         f"ladder, and {trial.gain_over_exact:g} times as fast as with --exact."
     )

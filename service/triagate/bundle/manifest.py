@@ -68,6 +68,7 @@ class Trial(Section):
     gain: float | None = None  # over the portable ladder
     gain_over_exact: float | None = None
     finished: float | None = None  # the share of cases that need no float32 stage
+    thinned: bool = False  # whether convolutions were factorised as well
 
 
 class Manifest(Section):

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import ValueInfoProto, version_converter
+from onnx import NodeProto, ValueInfoProto, version_converter
 
-from triagate.arrays import Floats
+from triagate.arrays import Array, Floats
 from triagate.methods.onnx.features import last_layer
 from triagate.methods.onnx.graph import Graph
 from triagate.methods.onnx.integers import integer_layers, to_integers
+from triagate.methods.onnx.thinning import Thinning
 from triagate.runtime.noise import drawn
 from triagate.runtime.plan import OnnxPlan
 from triagate.runtime.replay import Feed
@@ -22,37 +23,68 @@ _LAUNCH_VALUES = 2**17
 _LEAST_OPSET = 12  # in which MaxPool takes integers
 
 
-def quantise_member(plan: OnnxPlan, folder: Path, cases: Floats) -> OnnxPlan:
-    """A half with no layer to quantise stays the file that it is."""
+def quantise_member(
+    plan: OnnxPlan, folder: Path, cases: Floats, errors: Sequence[float] = ()
+) -> list[OnnxPlan]:
+    """The whole member, and then for each of `errors` one whose trunk is thinned that far.
+
+    A half with no layer to quantise stays the file that it is, and a trunk that thinning would not
+    help stays whole. The model's last layer stays in float32: it is cheap, and its errors reach
+    the answer.
+    """
     width = max(plan.trunk_width, plan.head_width)
     size = int(np.clip(_LAUNCH_VALUES // width, 1, min(8, len(cases)))) if plan.batched else 1
     starts = range(0, len(cases) - size + 1, size)
     feeds: list[Feed] = [{"input": cases[start : start + size]} for start in starts]
-    trunk = _quantise(folder / plan.trunk, feeds, last=plan.head is None)
-    if plan.head is None:
-        return plan.model_copy(update={"trunk": trunk})
-    states = map(Session(folder / trunk).run, feeds)
-    feeds = [
-        {f"state{n}": array for n, array in enumerate(state)}
-        | {
-            f"noise{n}": drawn(noise, f"ranges/{n}", draw)[:, None, None]
-            for n, noise in enumerate(plan.noise)
-        }
-        for draw, state in enumerate(states)
+    trunk = _Half(folder / plan.trunk, feeds, last=plan.head is None)
+    whole = plan.model_copy(update={"trunk": trunk.write("int8", trunk.graph)})
+    if plan.head:
+        states = map(Session(folder / whole.trunk).run, feeds)
+        head_feeds = [_head_feed(plan, state, draw) for draw, state in enumerate(states)]
+        head = _Half(folder / plan.head, head_feeds, last=True)
+        whole = whole.model_copy(update={"head": head.write("int8", head.graph)})
+    if not errors:
+        return [whole]
+    run_head = plan.head and Session(folder / plan.head).run
+
+    def finish(state: list[Array]) -> Floats:
+        output, *_ = run_head(_head_feed(plan, state, 0)) if run_head else state
+        return output.reshape(size, -1)
+
+    thinning = Thinning(trunk.graph, trunk.outputs, trunk.layers(trunk.graph), feeds, finish)
+    return [whole] + [
+        whole.model_copy(update={"trunk": trunk.write(f"thin{n}-int8", graph)}) if graph else whole
+        for n, graph in enumerate(map(thinning.within, errors), start=1)
     ]
-    head = _quantise(folder / plan.head, feeds, last=True)
-    return plan.model_copy(update={"trunk": trunk, "head": head})
 
 
-def _quantise(path: Path, feeds: Sequence[Feed], last: bool) -> str:
-    """The model's last layer stays in float32: it is cheap, and its errors reach the answer."""
-    graph, inputs, outputs = _simplified(path)
-    final = last_layer(graph, outputs[0], list(feeds[0])) if last else None
-    if not (layers := integer_layers(graph, outputs, final and final.output[0])):
-        return path.name
-    copy = path.with_stem(f"{path.stem}-int8")
-    copy.write_bytes(to_integers(graph, outputs, layers, feeds).export(inputs, outputs))
-    return copy.name
+def _head_feed(plan: OnnxPlan, state: list[Array], draw: int) -> Feed:
+    return {f"state{n}": array for n, array in enumerate(state)} | {
+        f"noise{n}": drawn(noise, f"ranges/{n}", draw)[:, None, None]
+        for n, noise in enumerate(plan.noise)
+    }
+
+
+class _Half:
+    """A trunk or a head."""
+
+    def __init__(self, path: Path, feeds: Sequence[Feed], last: bool) -> None:
+        self._path, self._feeds = path, feeds
+        self.graph, self._inputs, self.outputs = _simplified(path)
+        final = last_layer(self.graph, self.outputs[0], list(feeds[0])) if last else None
+        self._spared = final.output[0] if final else None
+
+    def layers(self, graph: Graph) -> list[NodeProto]:
+        return integer_layers(graph, self.outputs, self._spared)
+
+    def write(self, suffix: str, graph: Graph) -> str:
+        """The name of the file that holds `graph` in integers."""
+        if not (layers := self.layers(graph)):
+            return self._path.name
+        copy = self._path.with_stem(f"{self._path.stem}-{suffix}")
+        integers = to_integers(graph, self.outputs, layers, self._feeds)
+        copy.write_bytes(integers.export(self._inputs, self.outputs))
+        return copy.name
 
 
 def _simplified(path: Path) -> tuple[Graph, list[ValueInfoProto], list[str]]:
