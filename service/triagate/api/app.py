@@ -15,7 +15,6 @@ from triagate.api import predict
 from triagate.api.connections import answer
 from triagate.api.problems import problem
 from triagate.api.replies import reply
-from triagate.api.uploads import Allowance
 from triagate.errors import TriagateError, Unauthenticated, Unavailable
 from triagate.hospital.receiver import Receiver
 from triagate.serving.service import Service
@@ -32,8 +31,7 @@ def is_public(path: str) -> bool:
 class App:
     def __init__(self, service: Service, receiver: Receiver) -> None:
         self._service, self._receiver = service, receiver
-        self._allowance = Allowance(receiver.room)
-        self._predict = predict.Predict(service, self._allowance)
+        self._predict = predict.Predict(service, receiver.room)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, path, sent = time.perf_counter(), scope["path"], 0
@@ -72,7 +70,7 @@ class App:
         def build() -> ASGIApp:
             from triagate.api.routes import Routes
 
-            return Routes(self._service, self._allowance, self._receiver)
+            return Routes(self._service, self._receiver)
 
         return asyncio.create_task(asyncio.to_thread(build))
 

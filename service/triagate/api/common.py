@@ -22,7 +22,7 @@ async def _service(request: Request) -> Service:
 
 
 async def _upload(request: Request) -> AsyncIterator[Upload]:
-    with request.app.state.allowance.upload() as upload:
+    with Upload(request.app.state.receiver.room) as upload:
         yield upload
 
 

@@ -10,12 +10,13 @@ from starlette.types import Receive, Scope
 
 from triagate.api.priority import read_priority
 from triagate.api.replies import reply
-from triagate.api.uploads import Allowance, Headers
+from triagate.api.uploads import Headers, Upload
 from triagate.auth import Caller
 from triagate.cases import ROUTINE
 from triagate.cases.records import ALLOWED_WAIT
 from triagate.errors import BadRequest
 from triagate.serving.archive import zip_series
+from triagate.serving.room import Room
 from triagate.serving.service import Service
 
 _MAX_KEY_LENGTH = 255
@@ -50,8 +51,8 @@ OPENAPI: dict[str, Any] = {
 
 
 class Predict:
-    def __init__(self, service: Service, allowance: Allowance) -> None:
-        self._intake, self._backlog, self._allowance = service.intake, service.backlog, allowance
+    def __init__(self, service: Service, room: Room) -> None:
+        self._intake, self._backlog, self._room = service.intake, service.backlog, room
 
     async def __call__(
         self, caller: Caller, headers: Headers, scope: Scope, receive: Receive
@@ -69,7 +70,7 @@ class Predict:
         else:
             await self._intake.admit(bundle, priority)
 
-        with self._allowance.upload() as upload:
+        with Upload(self._room) as upload:
             files = await upload.read(receive, headers, priority.urgency != "routine")
             content = files[0] if len(files) == 1 else await _series(files)
             del files

@@ -30,7 +30,6 @@ from triagate.api import (
 )
 from triagate.api.common import Having
 from triagate.api.problems import invalid_request, problem
-from triagate.api.uploads import Allowance
 from triagate.auth import Role
 from triagate.hospital.receiver import Receiver
 from triagate.serving.service import Service
@@ -40,9 +39,9 @@ _MAX_JSON_BYTES = 2**16
 
 
 class Routes:
-    def __init__(self, service: Service, allowance: Allowance, receiver: Receiver) -> None:
+    def __init__(self, service: Service, receiver: Receiver) -> None:
         self._app = app = fastapi_app()
-        app.state.service, app.state.allowance, app.state.receiver = service, allowance, receiver
+        app.state.service, app.state.receiver = service, receiver
         # FastAPI reads a body before it runs a route's dependencies, so their roles are read off
         # here. A route that names none is for admins.
         self._guards = [

@@ -17,21 +17,13 @@ Headers = dict[bytes, bytes]
 _INFLATE_STEP = 2**20
 
 
-class Allowance:
-    """Lends each request its part of the room."""
-
-    def __init__(self, room: Room) -> None:
-        self._room = room
-
-    def upload(self) -> "Upload":
-        return Upload(self._room)
-
-
 def is_multipart(headers: Headers) -> bool:
     return headers.get(b"content-type", b"")[:10].lower() == b"multipart/"
 
 
 class Upload:
+    """One request's part of the room."""
+
     def __init__(self, room: Room) -> None:
         self._room = room
         self._size = 0
