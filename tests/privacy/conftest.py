@@ -12,6 +12,7 @@ import pytest
 from loadtests.servers import S3, Redis, Triagate, free_port, redis_program
 from tests.peers import Receiver, eventually, taking_pacs
 from tests.privacy.visit import visit
+from tests.programs import patched
 from tests.support import need
 
 SITE = """
@@ -22,6 +23,13 @@ pacs = {{ ae_title = "PACS", host = "127.0.0.1", port = {pacs} }}
 routes = [{{ model = "bars" }}]
 """
 CALLS = "execve,connect,sendto,sendmsg,sendmmsg"
+# Under strace on a busy machine, the service may be too slow to hear Redis in the usual time.
+UNHURRIED = """
+import sys
+if "serve" in sys.orig_argv:
+    from triagate.store import redis_setup
+    redis_setup.TIMEOUT = 60
+"""
 
 
 @pytest.fixture(scope="session")
@@ -44,7 +52,7 @@ def aftermath(bundle, tmp_path_factory):
         # With -D the service itself is the child, and so takes the signals.
         tracer = [need("strace"), "-Dfqq", "--seccomp-bpf", "-s0", f"--trace={CALLS}"]
         server.command = [*tracer, "-o", str(folder / "calls"), *server.command]
-        with server:
+        with patched(server, UNHURRIED):
             seen = visit(server, dicom_port)
             eventually(lambda: reports and "case.reviewed" in str(hook.news()))
             workers = [child.pid for child in server.children()]
