@@ -2,17 +2,19 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from onnx.helper import make_node
 
 from tests.build.test_build import ENSEMBLE, LAPLACE, TTA, command, on_new_cases
 from tests.pipeline.test_gate import decide
-from tests.support import ROOT, bars, real_data, write_bars_model, write_project
-from triagate.build import reduced
+from tests.support import ROOT, bars, real_data, write_bars_model, write_model, write_project
+from triagate.build import reduced, stopping
 from triagate.build.wording import describe_certificate
 from triagate.library import build
-from triagate.methods.onnx import quantising, ranges
+from triagate.methods.onnx import quantising, ranges, thinning
 from triagate.pipeline import Gate
 from triagate.runtime import onnx_member
 from triagate.runtime.device import processor_kind
@@ -112,6 +114,45 @@ def test_careless_quantisation_loses_no_quality(bundle, tmp_path, monkeypatch):
     _, full_wrong, full_accepted = on_new_cases(bundle, tmp_path)
     assert wrong.mean() - full_wrong.mean() <= 0.003
     assert full_accepted.mean() - accepted.mean() <= 0.02
+
+
+@pytest.mark.parametrize("harmful", [False, True])
+def test_a_thinned_network_is_kept_unless_it_changes_the_answers(tmp_path, monkeypatch, harmful):
+    toml, data = write_project(tmp_path, ('"mc_dropout"', '"softmax"'))
+    third = np.tile(np.arange(12) // 4, 12)[:, None] == np.arange(3)
+    weights = {"blur": np.full((32, 1, 3, 3), 1 / 9), "again": np.full((32, 32, 3, 3), 1 / 288)}
+    weights["last"] = 4 * (third - 1 / 3)
+    nodes = [
+        make_node("Conv", ["x", "blur"], ["1"], pads=[1] * 4),
+        make_node("Conv", ["1", "again"], ["2"], pads=[1] * 4),
+        make_node("ReduceMean", ["2"], ["3"], axes=[1]),
+        make_node("Flatten", ["3"], ["4"]),
+        make_node("MatMul", ["4", "last"], ["y"]),
+    ]
+    write_model(tmp_path / "bars.onnx", nodes, {k: w.astype("f") for k, w in weights.items()})
+    monkeypatch.setattr(thinning, "_LEAST_WORK", 0)
+    costs = iter([5, 3])  # of the whole network and the thinned one, where float32 costs 10
+
+    def measure(*_):
+        return stopping.Costs({("int8", 1): next(costs), ("float32", 1): 10}, 0)
+
+    monkeypatch.setattr(reduced, "_measure", measure)
+    if harmful:
+        apply = thinning.Factors.apply
+
+        def negated(factors, *rest):
+            apply(replace(factors, first=-factors.first), *rest)
+
+        monkeypatch.setattr(thinning.Factors, "apply", negated)
+        monkeypatch.setattr(thinning.Thinning, "_errors", lambda _, f, *rest: 1e3 * (f.ranks < 16))
+    bundle = build(toml, data, tmp_path / "bundle", precision="int8", device="cpu")
+    (kept,) = [file for file in bundle.manifest.files if file.endswith("int8.onnx")]
+    assert ("thin" in kept) == bundle.manifest.trial.thinned == (not harmful)
+    assert Gate(bundle, "cpu").ladder.name == "int8"
+    _, wrong, accepted = on_new_cases(bundle, tmp_path)
+    portable, faster = (ladder.certificate.accepted for ladder in bundle.manifest.ladders)
+    assert faster == pytest.approx(portable, abs=20)
+    assert wrong[accepted].mean() <= 0.05
 
 
 def test_the_command_reports_the_choice_and_the_gain(tmp_path):
