@@ -27,6 +27,11 @@ UNLIMITED = Limits(2**60, 2**60)
 ONE_ROW = Limits(1, 1)
 
 
+def rows_for_weights(size: int, width: int) -> int:
+    """On a CPU, `size` bytes of weights that do not fit in cache are best read once for many."""
+    return min(16, 2**20 // width) if size > max(2**21, 32 * width) else 1
+
+
 class Launcher:
     def __init__(self, sizes: tuple[int, ...]) -> None:
         self._sizes = sizes

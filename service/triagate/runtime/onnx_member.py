@@ -9,7 +9,16 @@ from pathlib import Path
 
 from triagate.arrays import Array, Floats
 from triagate.runtime.device import Device
-from triagate.runtime.launches import LIMITS, ONE_ROW, Cases, Launcher, Limits, cut, joined
+from triagate.runtime.launches import (
+    LIMITS,
+    ONE_ROW,
+    Cases,
+    Launcher,
+    Limits,
+    cut,
+    joined,
+    rows_for_weights,
+)
 from triagate.runtime.network import State
 from triagate.runtime.noise import Draws, drawn
 from triagate.runtime.plan import OnnxPlan
@@ -55,12 +64,16 @@ class OnnxMember:
         self._limits = (limits or LIMITS[self.device]) if plan.batched else ONE_ROW
         self._launcher = Launcher(self._limits.sizes)
         self._unpadded = not self._limits.sizes
+        self._least_rows = 1
+        if self._limits is LIMITS["cpu"]:
+            size = (folder / plan.trunk).stat().st_size
+            self._least_rows = rows_for_weights(size, plan.trunk_width)
 
     def start(self, tensors: Floats) -> State:
         def launch(cases: Cases) -> list[Array]:
             return self._trunk.run({"input": tensors[cases]})
 
-        most = self._limits.rows(4 * tensors[0].size, self._plan.trunk_width)
+        most = max(self._limits.rows(4 * tensors[0].size, self._plan.trunk_width), self._least_rows)
         if self._unpadded and len(tensors) <= most:
             return launch(slice(None))
         return self._launcher.run(launch, "trunk", len(tensors), most, axis=1)
