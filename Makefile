@@ -12,7 +12,8 @@ demo: .venv/has-base
 	$(BIN)/triagate demo $(if $(DATA),--data "$(DATA)") $(if $(PORT),--port $(PORT))
 
 tools:
-	.ci/install-tools curl openssl strace wrk chromium prometheus dcmdump=dcmtk dciodvfy=dicom3tools \
+	.ci/install-tools curl openssl strace wrk chromium chromium-headless-shell prometheus \
+		dcmdump=dcmtk dciodvfy=dicom3tools \
 		/usr/share/orthanc/plugins/libOrthancDicomWeb.so=orthanc-dicomweb \
 		redis-server@redis-server=8 redis7-server@redis-server=7 valkey-server@valkey-server \
 		weed@seaweedfs helm@kubernetes-helm docker-compose@docker-compose

@@ -59,10 +59,12 @@ def cases_to_alarm(bundle, healthy, shifted, seed):
 
 
 def audits_to_pause(bundle, healthy, shifted, seed):
+    """NaN if the 500 healthy cases before the shift paused it, which is a false pause."""
     site = Site(bundle, seed)
     site.send(healthy, 500, 1.0)
     site.read()
-    assert not site.summary.pause
+    if site.summary.pause:
+        return np.nan
     site.audits = 0
     while not site.summary.pause and site.audits < 5000:
         site.send(shifted, 1, 1.0)
@@ -88,8 +90,9 @@ def main(folder):
     print(f"Adult X-rays, 20 seeds: alarm after {np.median(delays)} cases, at most {max(delays)}")
     delays = [audits_to_pause(bundle, healthy, shifted, seed) for seed in range(20)]
     print(
-        f"Test split ({shifted.error:.1%} error), 20 seeds: paused after {np.median(delays)} "
-        f"audits, at most {max(delays)}",
+        f"Test split ({shifted.error:.1%} error), 20 seeds: paused after {np.nanmedian(delays)} "
+        f"audits, at most {np.nanmax(delays)}; {np.isnan(delays).sum()} paused before the shift, "
+        f"at {healthy.error:.1%} error",
         flush=True,
     )
     with tempfile.TemporaryDirectory() as temporary:

@@ -8,7 +8,7 @@ from loadtests import monitoring
 from loadtests.simulated_site import Population, Site
 from tests.support import bars, real_data, write_project
 from triagate.library import build
-from triagate.monitor.audits import Audits
+from triagate.monitor.audits import FALSE_PAUSE_AUDITS, Audits
 from triagate.monitor.summary import MONITOR
 
 
@@ -150,4 +150,6 @@ def test_real_shifts_are_caught():
     bundle, healthy, adults, shifted = monitoring.xrays(*files)
     assert all(monitoring.cases_to_alarm(bundle, healthy, adults, n) < 100 for n in range(5))
     delays = [monitoring.audits_to_pause(bundle, healthy, shifted, seed) for seed in range(20)]
-    assert np.median(delays) < 150
+    assert np.nanmedian(delays) < 150
+    # The healthy cases err at almost the certified rate, where some false pauses are due.
+    assert np.isnan(delays).sum() <= 20 * 500 / FALSE_PAUSE_AUDITS
