@@ -50,7 +50,11 @@ def bad_files():
     chunk += struct.pack(">I", zlib.crc32(chunk[4:]))
     random, spoilt = np.random.default_rng(0), []
     for file in good:
-        for place in random.integers(8, min(max(len(file) - 300, 100), 900), 6):  # not in pixels
+        # Not in the pixels, which are kept. A JPEG's begin with the tables that code them.
+        end = min(max(len(file) - 300, 100), 900)
+        if file.startswith(b"\xff\xd8"):
+            end = file.index(b"\xff\xdb") - len(name)
+        for place in random.integers(8, end, 6):
             spoilt.append(file[:place] + name + file[place + len(name) :])
     return [
         name,
