@@ -41,7 +41,8 @@ class Thinning:
         gates = [self._gate(node.output[0]) for node in layers]
         reads = [node.input[0] for node in layers]
         names = list(dict.fromkeys([*reads, *gates, *outputs]))
-        known, answers, active = [], [], []
+        known: list[dict[str, Array]] = []
+        answers, active = [], []
         for feed, arrays in zip(feeds, run_each(graph, names, feeds), strict=True):
             found = dict(zip(names, arrays, strict=True))
             for each, name in zip(moments, reads, strict=True):
