@@ -15,6 +15,7 @@ from urllib.parse import parse_qs
 import httpx
 import numpy as np
 import pytest
+from PIL import Image
 
 from loadtests.servers import Triagate
 from tests.peers import eventually
@@ -206,7 +207,7 @@ def test_a_running_service_moves_from_sqlite_to_redis_and_s3(bundle, redis, s3, 
         )
         reader = Reader(old, "ann")
         post("/models/bars/pause").raise_for_status()
-        before, image = monitored(old, 3), old.http.get(f"/cases/{urgent}/files/input").content
+        before, image = monitored(old, 3), old.http.get(f"/cases/{urgent}/input").content
         head = invoke("audit", "head", "--state", tmp_path / "old").stdout.strip()
         assert invoke("backup", tmp_path / "copy", "--state", tmp_path / "old").exit_code == 0
     kept = [path for path in (tmp_path / "old").rglob("*") if path.is_file()]
@@ -224,7 +225,7 @@ def test_a_running_service_moves_from_sqlite_to_redis_and_s3(bundle, redis, s3, 
         assert (after["drift"], after["labels"]) == (before["drift"], before["labels"])
         reader.http = httpx.Client(base_url=new.url, headers=reader.http.headers, trust_env=False)
         assert [reader.claim()["case_id"] for _ in range(2)] == [urgent, routine]
-        assert new.http.get(f"/cases/{urgent}/files/input").content == image
-        assert np.load(io.BytesIO(image)).shape == pixels.shape
+        assert new.http.get(f"/cases/{urgent}/input").content == image
+        assert np.array_equal(Image.open(io.BytesIO(image)), pixels * np.uint16(257))
     verified = invoke("audit", "verify", "--head", head, "--state", tmp_path / "new", *places)
     assert (verified.exit_code, "Intact" in verified.stdout) == (0, True)
