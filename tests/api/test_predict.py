@@ -97,3 +97,16 @@ def test_a_patient_name_goes_nowhere(server):
     assert [reply.status_code for reply in replies] == [200, 422, 422, 200]
     stored = [file.read_bytes() for file in server.log.parent.rglob("*") if file.is_file()]
     assert not any(b"PLANTED" in text for text in [*stored, *(reply.content for reply in replies)])
+
+
+def test_requests_sent_ahead_are_answered_in_turn_and_a_close_is_honoured(server):
+    def request(content, *fields):
+        key, length = server.headers["Authorization"], len(content)
+        head = ["POST /predict HTTP/1.1", f"Authorization: {key}", f"Content-Length: {length}"]
+        return "\r\n".join([*head, *fields, "", ""]).encode() + content
+
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+        connection.sendall(request(CLEAR) + request(b"?") + request(CLEAR, "Connection: close"))
+        _, *replies = connection.makefile("rb").read().split(b"HTTP/1.1 ")
+    assert [reply[:3] for reply in replies] == [b"200", b"415", b"200"]
+    assert [b"connection: close" in reply for reply in replies] == [False, False, True]

@@ -167,6 +167,7 @@ if __name__ == "__main__":
     for stop in (signal.SIGINT, signal.SIGTERM):  # they are for the service, which first drains
         signal.signal(stop, signal.SIG_IGN)
     try:
-        serve(socket.socket(fileno=int(sys.argv[1])).makefile("rwb", _BUFFER_BYTES))
+        link = socket.SocketIO(socket.socket(fileno=int(sys.argv[1])), "rwb")
+        serve(BufferedRWPair(link, link, _BUFFER_BYTES))
     except ConnectionError:
         sys.exit()
