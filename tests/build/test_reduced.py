@@ -181,3 +181,14 @@ def test_the_blood_model_keeps_its_answers_and_its_guard_in_int8(tmp_path):
     assert np.mean([a.decision != b.decision for a, b in pairs]) <= 0.02
     for image, together in zip(images[900:940], ours, strict=False):
         assert decide(fast, image)[0].score == pytest.approx(together.score, rel=1e-3)
+
+
+@pytest.mark.parametrize(("fewer", "warned"), [(0.005, False), (0.03, True)])
+def test_build_says_when_the_faster_ladder_sends_more_to_review(int8, fewer, warned):
+    portable, faster = int8.manifest.ladders
+    known = portable.certificate
+    accepted = known.accepted - round(fewer * known.certification_cases)
+    certificate = faster.certificate.model_copy(update={"accepted": accepted})
+    ladders = [portable, faster.model_copy(update={"certificate": certificate})]
+    said = describe_certificate(int8.manifest.model_copy(update={"ladders": ladders}))
+    assert ("--precision float32" in said) == warned

@@ -91,7 +91,15 @@ def test_dicom_is_rescaled_then_windowed_then_inverted():
 
 
 @pytest.mark.parametrize(
-    "content", [encode(GREY), encode(COLOUR, "JPEG"), dicom(GREY), tiff(GREY), npy(GREY)], ids=len
+    "content",
+    [
+        encode(GREY),
+        encode(COLOUR, "JPEG"),
+        dicom(GREY, SOPInstanceUID="1.2.3"),
+        tiff(GREY),
+        npy(GREY),
+    ],
+    ids=["png", "jpeg", "dicom", "tiff", "npy"],
 )
 @given(data=st.data())
 def test_damage_gives_an_image_or_a_named_error(content, data):

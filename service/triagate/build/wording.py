@@ -6,6 +6,8 @@ from triagate.stats.certify import best_target
 from triagate.stats.split import Split
 from triagate.tasks import task_for
 
+_NOTABLY_MORE_REVIEWS = 0.01  # as a share of all cases
+
 
 def percent(share: float) -> str:
     return f"{share * 100:.3g}%"
@@ -72,6 +74,7 @@ def describe_certificate(manifest: Manifest) -> str:
             "familiar ones.",
             *map(_describe_ladder, manifest.ladders),
             *([_describe_trial(manifest.trial)] if manifest.trial else []),
+            *_describe_more_reviews(manifest),
             "These are averages over patients like those in this data. They promise nothing about "
             "one patient or one subgroup, or after a change of scanner or population.",
         ]
@@ -101,6 +104,17 @@ def _describe_ladder(ladder: Ladder) -> str:
         f"own certificate: it accepted {certificate.accepted:,}, with "
         f"{certificate.bounds[0].losses:,} errors."
     )
+
+
+def _describe_more_reviews(manifest: Manifest) -> list[str]:
+    """`build` does not choose by this itself: the choice would rest on the certification split."""
+    portable, faster = manifest.ladders[0].certificate, manifest.ladders[-1].certificate
+    more = (portable.accepted - faster.accepted) / portable.certification_cases
+    said = (
+        f"THE FASTER LADDER COSTS READERS' TIME: it sent {percent(more)} more of all cases to "
+        "review. --precision float32 builds without it."
+    )
+    return [said] if more > _NOTABLY_MORE_REVIEWS else []
 
 
 def _describe_trial(trial: Trial) -> str:
