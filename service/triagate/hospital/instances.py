@@ -45,7 +45,8 @@ class Instance:
 
     @property
     def syntax(self) -> str:
-        return str(self.header.file_meta.TransferSyntaxUID)
+        """Its standard name. It is stored, and a damaged file could have any text in the tag."""
+        return getattr(self.header.file_meta.TransferSyntaxUID, "keyword", "") or "unknown"
 
     @property
     def has_frames(self) -> bool:
