@@ -12,6 +12,7 @@ from loadtests.hospital.wire import NO_REPLY
 from loadtests.hospital.workload import read_label
 
 _TRY_AGAIN = NO_REPLY, 429, 503
+_MOST_SOCKETS = 12_000
 _PATIENCE = 120
 
 
@@ -93,12 +94,14 @@ async def arrivals(rate, seconds, request):
 
     Returns the rate that was reached, once all have ended.
     """
-    began, started = time.monotonic(), 0
+    began, started, unended = time.monotonic(), 0, set()
     async with asyncio.TaskGroup() as group:
         while (passed := time.monotonic() - began) < seconds:
-            # A generator that has fallen behind shows in the rate, and does not hoard tasks.
-            for _ in range(due := min(int(passed * rate) - started, 1000)):
-                group.create_task(request())
+            # A generator that has fallen behind, or is out of sockets, shows in the rate.
+            due = min(int(passed * rate) - started, 1000, _MOST_SOCKETS - len(unended))
+            for _ in range(due):
+                unended.add(task := group.create_task(request()))
+                task.add_done_callback(unended.discard)
             started += due
             await asyncio.sleep(0.002)
     return started / seconds

@@ -3,6 +3,7 @@ import shutil
 import signal
 
 import httpx
+import psutil
 import pytest
 import uvicorn
 from uvicorn.server import ServerState
@@ -119,3 +120,11 @@ def test_only_a_stalled_connection_is_ended(first, drip, ended):
             return closing
 
     assert asyncio.run(run()) == ended
+
+
+def test_the_service_raises_a_low_limit_on_open_files(bundle, tmp_path):
+    server = Triagate([bundle.path], tmp_path / "state")
+    server.command = ["sh", "-c", 'ulimit -Sn 256; exec "$@"', "sh", *server.command]
+    with server:
+        soft, hard = psutil.Process(server.process.pid).rlimit(psutil.RLIMIT_NOFILE)
+    assert soft >= min(hard, 2**16) > 256

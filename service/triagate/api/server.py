@@ -2,7 +2,9 @@
 
 import gc
 import logging
+import resource
 import socket
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import uvloop
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_OPEN_FILES = 2**16
+
 
 def serve(settings: Settings, alongside: "Alongside | None" = None) -> None:
     """Blocks until SIGINT or SIGTERM, then finishes the requests in flight.
@@ -28,6 +32,8 @@ def serve(settings: Settings, alongside: "Alongside | None" = None) -> None:
     tls = Tls(settings.tls_cert, settings.tls_key) if secure else None
     if alongside is None:
         start_service_logging()
+
+    _allow_many_connections()
 
     async def run(listener: socket.socket) -> None:
         async with head_start(settings.device, settings.workers):
@@ -43,6 +49,15 @@ def serve(settings: Settings, alongside: "Alongside | None" = None) -> None:
     with _bind(settings.host, settings.port) as listener:
         uvloop.run(run(listener))
     log.info("Stopped.")
+
+
+def _allow_many_connections() -> None:
+    """At the usual 1,024 open files, waiting callers would leave none for storing a case."""
+    now, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if most == resource.RLIM_INFINITY else min(most, _OPEN_FILES)
+    if 0 <= now < wanted:
+        with suppress(ValueError, OSError):  # macOS has a lower limit than it says
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
 
 
 def _bind(host: str, port: int) -> socket.socket:
