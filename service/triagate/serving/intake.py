@@ -23,7 +23,7 @@ from triagate.serving.shadow import Shadows
 from triagate.store.health import unavailable
 
 _HASH_INLINE = 2**20
-_REFUSALS_A_SECOND, _LONGEST_HOLD = 400, 1.0
+_REFUSALS_A_SECOND, _LONGEST_HOLD = 400, 0.05
 _random = secrets.SystemRandom()
 
 
