@@ -3,8 +3,10 @@
 import json
 import os
 import socket
+import ssl
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +18,7 @@ import redis
 ADMIN_KEY = "loopback-only-admin-key"
 REDIS_PROGRAMS = ["redis7-server", "redis-server", "valkey-server"]
 ROOT = Path(__file__).parent.parent
+_TRUSTED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # nothing, which is quick to load
 
 
 def free_port():
@@ -167,13 +170,29 @@ class S3(Server):
                 left.unlink(missing_ok=True)
 
 
+class PerThread(httpx.BaseTransport):
+    """In a pool that threads share, one may close a connection that another has just taken."""
+
+    def __init__(self):
+        self._pools = {}
+
+    def handle_request(self, request):
+        if (thread := threading.get_ident()) not in self._pools:
+            self._pools[thread] = httpx.HTTPTransport(verify=_TRUSTED)
+        return self._pools[thread].handle_request(request)
+
+    def close(self):
+        for pool in self._pools.values():
+            pool.close()
+
+
 class HttpServer(Server):
     def __init__(self, command, folder, environment=None, key=ADMIN_KEY):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.http = httpx.Client(
-            base_url=self.url, headers=self.headers, timeout=120, trust_env=False
+            base_url=self.url, headers=self.headers, timeout=120, transport=PerThread()
         )
         super().__init__([*command, "--port", self.port], folder, environment)
 
