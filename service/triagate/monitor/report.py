@@ -20,6 +20,7 @@ from triagate.monitor.watch import Watch
 from triagate.review import Ledger
 from triagate.stats.alarms import shift
 from triagate.stats.sequence import coverage_floor
+from triagate.store.halving import first_where
 from triagate.tasks import task_for
 
 _FEWEST_RECENT = 30  # a histogram of fewer cases differs from any reference
@@ -127,11 +128,12 @@ async def _waiting(ledger: Ledger, model: str) -> Waiting:
     depth, first = await store.count(queue), await store.page(queue, 0, 1)
     if not first:
         return Waiting(0, 0, 0.0)
-    # The queue is in order of due time, so the overdue are found by halving.
-    low, high = 0, min(depth, _MOST_OVERDUE) if first[0][1] < now else 0
-    while low < high:
-        middle = (low + high) // 2
-        page = await store.page(queue, middle, 1)
-        low, high = (middle + 1, high) if page and page[0][1] < now else (low, middle)
+
+    async def is_in_time(place: int) -> bool:
+        return all(due >= now for _, due in await store.page(queue, place, 1))
+
+    # The queue is in order of due time.
+    most = min(depth, _MOST_OVERDUE) if first[0][1] < now else 0
+    overdue = await first_where(is_in_time, 0, most)
     case = await ledger.get(case_id_of(first[0][0]))
-    return Waiting(depth, low, max(now - case.created_at, 0.0))
+    return Waiting(depth, overdue, max(now - case.created_at, 0.0))

@@ -18,7 +18,6 @@ from triagate.cases.indexes import REVIEWED, case_id_of, queue_of
 from triagate.cases.records import ALLOWED_WAIT, Decision, State
 from triagate.errors import BadRequest
 from triagate.review.ledger import Ledger
-from triagate.store import Store
 
 CURSOR = r"^([0-9]{1,18}|[0-9]{1,12}\.[0-9]{1,17}_[0-9a-f]{1,12})$"
 _PAGE = 1000
@@ -93,7 +92,8 @@ async def _in_log(
 ) -> Found:
     store, found, loads = ledger.store, list[Case](), 0
     if cursor is None and query.until is not None:
-        cursor = await _first_after(store, query.until + _DISORDER_SECONDS)
+        latest = query.until + _DISORDER_SECONDS
+        cursor = str(await store.first_event(lambda event: _time_of(event) > latest))
     for _ in range(_PAGES_A_CALL):
         page = await store.earlier(cursor, _PAGE)
         hits = [
@@ -117,7 +117,8 @@ async def _in_index(
     found, loads, since = list[Case](), 0, query.since or 0
     slack = 0 if query.state == "reviewed" else max(ALLOWED_WAIT.values())
     score, _, case_id = (cursor or "").partition("_")
-    below = (float(score), case_id) if cursor else ((query.until or math.inf) + slack, "")
+    until = math.inf if query.until is None else query.until
+    below = (float(score), case_id) if cursor else (until + slack, "")
     for _ in range(_PAGES_A_CALL):
         page = await _entries(ledger, query, below)
         hits = [
@@ -180,16 +181,6 @@ async def _gather(
                 if len(found) == limit:
                     return place
     return None
-
-
-async def _first_after(store: Store, moment: float) -> str:
-    """The number of the first event that is later than `moment`."""
-    low, high = 0, await store.last_event()
-    while low < high:
-        middle = (low + high) // 2
-        ((_, event),) = await store.events(str(middle), 1)
-        low, high = (low, middle) if _time_of(event) > moment else (middle + 1, high)
-    return str(low + 1)
 
 
 def _time_of(event: str) -> float:

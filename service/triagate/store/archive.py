@@ -8,14 +8,16 @@ import asyncio
 import gzip
 import zlib
 
-from msgspec import DecodeError, Struct, json
+import imagecodecs
+from msgspec import DecodeError, Struct, msgpack
 
 from triagate.errors import NotFound, TriagateError
 from triagate.store.blobs import Blobs
 
-FORMAT = 1
+FORMAT = 2
 FOLDER = "events"
 SEGMENT = 10_000  # part of the format
+_CACHE_BYTES = 2**26  # about nine segments of a model with few classes
 
 
 class _Segment(Struct):
@@ -27,36 +29,43 @@ class _Segment(Struct):
 class Archive:
     def __init__(self, blobs: Blobs) -> None:
         self._blobs = blobs
-        self._last_read = _Segment(FORMAT, 0, [])  # readers take a segment in several pages
+        # Each follower takes a segment in several pages, and each is at a place of its own.
+        self._recent: dict[int, tuple[list[str], int]] = {}  # with their bytes; the latest last
 
     async def write(self, first: int, events: list[str]) -> None:
         assert (first % SEGMENT, len(events)) == (1, SEGMENT)
-        plain = json.encode(_Segment(FORMAT, first, events))
-        await self._blobs.put_named(_name(first), await asyncio.to_thread(gzip.compress, plain, 3))
+        plain = msgpack.encode(_Segment(FORMAT, first, events))
+        # libdeflate takes half of zlib's time. It does not read, as it trusts a damaged file's size.
+        packed = await asyncio.to_thread(imagecodecs.gzip_encode, plain, level=1)
+        await self._blobs.put_named(_name(first), bytes(packed))
 
     async def read(self, first: int, last: int) -> list[tuple[int, str]]:
         events: list[str] = []
         while (number := first + len(events)) <= last:
-            segment = await self._segment(number - (number - 1) % SEGMENT)
-            events += segment.events[number - segment.first : last + 1 - segment.first]
+            start = number - (number - 1) % SEGMENT
+            events += (await self._segment(start))[number - start : last + 1 - start]
         return list(enumerate(events, first))
 
-    async def _segment(self, first: int) -> _Segment:
-        if self._last_read.first == first:
-            return self._last_read
+    async def _segment(self, first: int) -> list[str]:
+        recent = self._recent
+        events, _ = recent[first] = recent.pop(first, None) or await self._load(first)
+        while len(recent) > 1 and sum(size for _, size in recent.values()) > _CACHE_BYTES:
+            del recent[next(iter(recent))]
+        return events
+
+    async def _load(self, first: int) -> tuple[list[str], int]:
         try:
             plain = await asyncio.to_thread(gzip.decompress, await self._blobs.get(_name(first)))
-            segment = json.decode(plain, type=_Segment)
+            segment = msgpack.decode(plain, type=_Segment)
         except (NotFound, OSError, EOFError, zlib.error, DecodeError):
             raise _damaged(first) from None
         if (segment.format, segment.first, len(segment.events)) != (FORMAT, first, SEGMENT):
             raise _damaged(first)
-        self._last_read = segment
-        return segment
+        return segment.events, len(plain)
 
 
 def _name(first: int) -> str:
-    return f"{FOLDER}/{first:015d}.json.gz"
+    return f"{FOLDER}/{first:015d}.msgpack.gz"
 
 
 def _damaged(first: int) -> TriagateError:

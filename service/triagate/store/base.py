@@ -5,9 +5,10 @@ may still have been applied.
 """
 
 import asyncio
+import math
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from triagate.cases import Entry
 from triagate.store.archive import SEGMENT, Archive
 from triagate.store.blobs import Blobs
 from triagate.store.grouping import Grouping
+from triagate.store.halving import first_where
 from triagate.store.health import Health, unavailable
 
 LIVE_EVENTS = 100_000  # the newest stay out of the archive
@@ -64,6 +66,11 @@ class Patch(Struct):
     drop: Sequence[Entry] = ()
     put: Sequence[Entry] = ()
     last_event: int = 0  # in the final patch: how long the log was at that moment
+
+
+def _opening_key(first: int) -> str:
+    """Of a copy of an archived segment's first event."""
+    return f"archived:{first}"
 
 
 class Store(ABC):
@@ -118,6 +125,23 @@ class Store(ABC):
             return []
         return (await self.events(str(last - count), count))[::-1]
 
+    async def first_event(self, is_late: Callable[[str], bool]) -> int:
+        """The number from which on events are late, or one past the end if none is.
+
+        It reads one archived segment at most.
+        """
+
+        async def is_next_late(cursor: int) -> bool:
+            return is_late((await self.events(str(cursor), 1))[0][1])
+
+        async def opens_late(segment: int) -> bool:
+            copy = await self.get(_opening_key(segment * SEGMENT + 1))
+            return is_late(copy.value) if copy else await is_next_late(segment * SEGMENT)
+
+        last = await self.last_event()
+        end = SEGMENT * await first_where(opens_late, 0, math.ceil(last / SEGMENT))
+        return 1 + await first_where(is_next_late, max(end - SEGMENT, 0), min(end, last))
+
     async def archive(self, live: int = LIVE_EVENTS) -> bool:
         """Move the oldest segment of the log to the blob store, if `live` events follow it.
 
@@ -132,6 +156,7 @@ class Store(ABC):
         page = await self._live_events(first, SEGMENT)
         if page[0][0] == first:
             await self._archive.write(first, [event for _, event in page])
+            await self.commit(Change([Write(_opening_key(first), 0, page[0][1])]))
             await self._trim(last)
         return True
 
