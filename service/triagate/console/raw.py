@@ -11,6 +11,7 @@ from triagate.arrays import Array
 from triagate.inputs import Decoded, nifti, png
 from triagate.inputs.decoded import white
 from triagate.inputs.kept import reopen
+from triagate.inputs.resample import copied
 from triagate.spec import InputSpec
 
 _AS_THEY_ARE = ("uint8", "uint16", "int16")
@@ -67,9 +68,16 @@ def _deep_reply(values: Array, shown: Array, spacing: tuple[float, ...] | None) 
 
 def _array_reply(values: Array, **about: Any) -> Response:
     dtype = values.dtype.name if values.dtype.name in _AS_THEY_ARE else "float32"
-    content = values.astype(np.dtype(dtype).newbyteorder("<"), copy=False).tobytes()
+    content = _in_c_order(values, np.dtype(dtype).newbyteorder("<")).data.cast("B")
     header = {"Triagate-Array": json.dumps({"shape": values.shape, "dtype": dtype} | about)}
     return Response(content, media_type="application/octet-stream", headers=header)
+
+
+def _in_c_order(values: Array, dtype: np.dtype[Any]) -> Array:
+    """NIfTI has the other order, which NumPy alone turns ten times as slowly."""
+    if values.ndim == 4:
+        return np.stack([copied(each, dtype) for each in np.moveaxis(values, -1, 0)], axis=-1)
+    return copied(values, dtype)
 
 
 def _first_window(values: Array, decoded: Decoded) -> list[float]:

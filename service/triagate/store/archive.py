@@ -35,7 +35,7 @@ class Archive:
     async def write(self, first: int, events: list[str]) -> None:
         assert (first % SEGMENT, len(events)) == (1, SEGMENT)
         plain = msgpack.encode(_Segment(FORMAT, first, events))
-        # libdeflate takes half of zlib's time. It does not read, as it trusts a damaged file's size.
+        # libdeflate takes half of zlib's time. Its decoder would trust a damaged file's size.
         packed = await asyncio.to_thread(imagecodecs.gzip_encode, plain, level=1)
         await self._blobs.put_named(_name(first), bytes(packed))
 
