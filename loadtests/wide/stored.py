@@ -6,6 +6,8 @@ import time
 from datetime import UTC, datetime
 from functools import partial
 
+import psutil
+
 from loadtests.servers import Redis
 from loadtests.wide import measure
 from loadtests.wide.browser import DRAWN, chromium, has
@@ -21,6 +23,7 @@ from triagate.pipeline import Gate
 from triagate.review.ledger import open_ledger
 
 _AT_ONCE = 1000
+_IDLE_PERCENT = 10
 
 
 def sqlite(timings, work, quick):
@@ -47,7 +50,9 @@ def _run(timings, work, quick, store, url):
         note("start-up", measure.start, service)
         try:
             caught_up = partial(_catch_up, service)
-            note("monitor's catching up", measure.call, caught_up, service, expected=measure.LINEAR)
+            note(
+                "catching up on the log", measure.call, caught_up, service, expected=measure.LINEAR
+            )
             for name, action in _requests(service, model).items():
                 note(name, measure.call, action, service, 3 if quick or "finds" in name else 50)
             with chromium() as load:
@@ -86,9 +91,14 @@ def _requests(service, model):
 
 
 def _catch_up(service):
-    """The monitor reads every event that was logged while no service ran."""
-    time.sleep(1)  # until it has seen that it is behind
+    """Every follower reads what was logged while no service ran, and the old part is archived.
+
+    Only the monitor tells how far behind it is, so the rest are done when the service falls idle.
+    """
+    process = psutil.Process(service.process.pid)
+    measure.wait_until(lambda: process.cpu_percent(0.3) < _IDLE_PERCENT)
     measure.wait_until(lambda: service.get("/monitoring").json()["lag_seconds"] < 1, pause=0.2)
+    service.get("/audit/head")
 
 
 async def _fill(state, url, model, count):
