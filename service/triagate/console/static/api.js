@@ -10,7 +10,7 @@ export const session = {
   end: () => sessionStorage.removeItem(STORED),
 };
 
-export class Problem extends Error {
+class Problem extends Error {
   constructor(detail, code, status) {
     super(detail);
     Object.assign(this, { code, status });

@@ -22,7 +22,7 @@ const CAUSES = {
 
 export async function monitoringPage(main, { me, models, rest, signal }) {
   const first = await get("/monitoring");
-  const troubled = first.models.find((report) => report.paused || report.drift_alarm);
+  const troubled = first.models.find((each) => each.paused || each.drift_alarm || exceeds(each));
   const named = models.find((model) => `/${model.name}` === rest);
   const { name } = named ?? troubled ?? models[0];
   const onchange = (event) => (location.hash = `/monitoring/${event.target.value}`);
@@ -62,10 +62,19 @@ export async function monitoringPage(main, { me, models, rest, signal }) {
   signal.addEventListener("abort", () => clearInterval(timer));
 }
 
-function standing({ paused, drift_alarm, audit_rate, max_error, groups, cases, labels, blind }) {
+/** A pause needs stronger evidence than the interval does, and forgets it on resuming. */
+const exceeds = ({ max_error, groups }) =>
+  max_error !== null && groups[0].accepted_error.low > max_error;
+
+function standing(report) {
+  const { paused, drift_alarm, audit_rate, max_error, groups, cases, labels, blind } = report;
   if (paused) {
     const title = `Paused${paused.at ? ` since ${moment(paused.at)}` : ""}`;
     return notice("bad", title, `Every case goes to review. ${CAUSES[paused.cause](paused)}`);
+  }
+  if (exceeds(report)) {
+    const scope = "That is over this version's whole service. It is not paused, and accepts cases.";
+    return notice("bad", "The audits so far show more errors than the bound", scope);
   }
   if (drift_alarm) {
     const audits = `${share(audit_rate)} of accepted cases are audited`;
