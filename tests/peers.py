@@ -6,7 +6,7 @@ import os
 import secrets
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -47,7 +47,12 @@ def metric(server, series):
 
 
 def files_holding(folder, text):
-    return [path for path in folder.rglob("*") if path.is_file() and text in path.read_bytes()]
+    found = []
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # a running service may just have deleted it
+            if path.is_file() and text in path.read_bytes():
+                found.append(path)
+    return found
 
 
 class Receiver:

@@ -83,7 +83,7 @@ def test_two_replicas_drift_and_pause_together_and_prometheus_sees_it(sampled, r
             hospital.truth[case["case_id"]] = "left"
         assert hospital.report()["queue"]["overdue"] == 2
 
-        assert len(prometheus.query("up == 1")) == 2
+        eventually(lambda: len(prometheus.query("up == 1")) == 2)  # a scrape has only a second
         for panel in json.loads((DEPLOY / "grafana" / "triagate.json").read_text())["panels"]:
             for target in panel["targets"]:
                 text = target["expr"].replace("$model", "bars").replace("$sign", "distance")
