@@ -22,9 +22,8 @@ COUNT = 2100
 def opened(number):
     model = {"name": "bars", "version": "rare" if number % 7 == 0 else "usual"}
     event = {"type": "case.opened", "at": number, "actor": "ward", "case_id": str(number)}
-    return json.dumps(
-        event | {"model": model, "decision": "accept", "audit": False}, separators=",:"
-    )
+    event |= {"model": model, "decision": "accept", "audit": False, "audit_rate": 0.05}
+    return json.dumps(event, separators=",:")
 
 
 def on(state, work):

@@ -12,20 +12,19 @@ from triagate.api.common import UNLIMITED, Party, Predictor, Running, Uploading,
 from triagate.api.views import (
     case_view,
     may_reach,
+    own_case,
     owns,
     reachable,
     shown_case,
     submission_view,
     visible_file,
 )
-from triagate.auth import Caller
-from triagate.cases import INPUT, Case
+from triagate.cases import INPUT
 from triagate.cases.records import Decision, State
 from triagate.errors import BadRequest, Forbidden, NotFound
 from triagate.inputs.kept import show
 from triagate.review import search, truths
-from triagate.review.ledger import no_such_case
-from triagate.serving.service import Service
+from triagate.review.openings import Opened
 
 router = APIRouter()
 
@@ -56,7 +55,7 @@ async def find_cases(
     if decision and not caller.may("predict"):
         raise Forbidden("To filter by decision would tell a reader which cases are audits.")
 
-    def visible(opened: search.Opened) -> bool:
+    def visible(opened: Opened) -> bool:
         return may_reach(caller, opened.actor, not decision and opened.goes_to_reader)
 
     query = search.Query(model, state, decision, _seconds(since), _seconds(until))
@@ -103,7 +102,7 @@ async def post_truth(
     case_id: str, body: TruthBody, caller: Predictor, service: Running
 ) -> Response:
     """What pathology or follow-up showed. A later one replaces it."""
-    case = await _own_case(service, caller, case_id)
+    case = await own_case(service, caller, case_id)
     case = await truths.add_truth(service.ledger, case, body.model_dump(), caller.name)
     return reply(case_view(case, caller))
 
@@ -121,16 +120,9 @@ async def post_truths(
     if more:
         raise BadRequest("Send one table.", "bad_multipart")
     count = await truths.add_table(
-        service.ledger, table, source, caller.name, lambda case: _own_case(service, caller, case)
+        service.ledger, table, source, caller.name, lambda case: own_case(service, caller, case)
     )
     return reply({"recorded": count})
-
-
-async def _own_case(service: Service, caller: Caller, case_id: str) -> Case:
-    case = await service.ledger.get(case_id)
-    if not owns(caller, case.caller):
-        raise no_such_case()
-    return case
 
 
 def _seconds(moment: datetime | None) -> float | None:

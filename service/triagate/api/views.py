@@ -31,6 +31,13 @@ async def reachable(service: Service, caller: Caller, case_id: str) -> Case:
     return case
 
 
+async def own_case(service: Service, caller: Caller, case_id: str) -> Case:
+    case = await service.ledger.get(case_id)
+    if not owns(caller, case.caller):
+        raise no_such_case()
+    return case
+
+
 def case_view(case: Case, caller: Caller) -> dict[str, Any]:
     view = {
         "case_id": case.id,

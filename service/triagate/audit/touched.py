@@ -9,7 +9,7 @@ from collections import defaultdict
 from msgspec import Struct, json
 
 from triagate.cases import ModelId
-from triagate.review.search import opened_by
+from triagate.review.openings import opened_by
 from triagate.store import Store, Write
 
 FORMAT = 1

@@ -4,7 +4,7 @@ import logging
 import uuid
 import warnings
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 from highdicom.sr.coding import CodedConcept
 from pydicom import DataElement, Dataset, config
@@ -25,6 +25,21 @@ EQUIPMENT: dict[str, Any] = {
     "software_versions": version("triagate"),
     "specific_character_set": "ISO_IR 192",
 }
+
+
+class Edition(NamedTuple):
+    """One report of a case: its standing's place from 1, or 0 for a failure."""
+
+    case_id: str
+    number: int
+
+    @property
+    def series_uid(self) -> str:
+        return uid(self.case_id, "reports")
+
+    @property
+    def instance_uid(self) -> str:
+        return uid(self.case_id, "report", self.number)
 
 
 class PatientLeftBlank:

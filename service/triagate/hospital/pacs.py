@@ -13,7 +13,8 @@ from pynetdicom.status import code_to_category
 from triagate.cases import Case, ModelId
 from triagate.delivery.outbox import Delivery, Undelivered
 from triagate.delivery.standing import Standing, standings
-from triagate.hospital.report import Edition, report
+from triagate.hospital.documents import Edition
+from triagate.hospital.report import report
 from triagate.hospital.segmentation import segmentation
 from triagate.hospital.sources import Kept, Sources
 from triagate.review import Ledger

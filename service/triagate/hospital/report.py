@@ -1,7 +1,5 @@
 """A case's standing as a structured report (TID 1500)."""
 
-from typing import NamedTuple
-
 from highdicom import sr
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
@@ -11,6 +9,7 @@ from triagate.cases import ModelId
 from triagate.delivery.standing import WORDING, Standing
 from triagate.hospital.documents import (
     EQUIPMENT,
+    Edition,
     PatientLeftBlank,
     code,
     finish,
@@ -24,21 +23,6 @@ from triagate.hospital.sources import Source
 _SERIES_NUMBER = 9001
 _IMAGING = sr.CodedConcept("363679005", "SCT", "Imaging procedure")
 _NO_UNITS = sr.CodedConcept("1", "UCUM", "no units")
-
-
-class Edition(NamedTuple):
-    """One report of a case: its standing's place from 1, or 0 for a failure."""
-
-    case_id: str
-    number: int
-
-    @property
-    def series_uid(self) -> str:
-        return uid(self.case_id, "reports")
-
-    @property
-    def instance_uid(self) -> str:
-        return uid(self.case_id, "report", self.number)
 
 
 class _Report(PatientLeftBlank, sr.ComprehensiveSR):

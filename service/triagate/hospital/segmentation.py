@@ -12,6 +12,7 @@ from triagate.cases import ModelId
 from triagate.delivery.standing import WORDING, Standing
 from triagate.hospital.documents import (
     EQUIPMENT,
+    Edition,
     PatientLeftBlank,
     code,
     finish,
@@ -20,7 +21,6 @@ from triagate.hospital.documents import (
     uid,
 )
 from triagate.hospital.instances import MANUFACTURER
-from triagate.hospital.report import Edition
 from triagate.hospital.sources import Source
 from triagate.inputs import series
 

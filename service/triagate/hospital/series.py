@@ -48,6 +48,15 @@ class Slice(Struct, frozen=True):
     size: int = 0
 
 
+def _slice_key(series_id: str, name: str) -> str:
+    return f"slice:{series_id}:{name}"
+
+
+def _index(series_id: str) -> str:
+    """Of the slices that are held."""
+    return f"slices:{series_id}"
+
+
 class Assembly:
     def __init__(self, service: Service, sources: Sources) -> None:
         self._service, self._sources = service, sources
@@ -81,7 +90,7 @@ class Assembly:
         return self._ledger.case_id(caller, f"series\n{model}\n{uids}")
 
     async def _add(self, series_id: str, empty: Series, name: str, instance: Instance) -> str:
-        blobs, settings, key = self._ledger.blobs, self._settings, f"slice:{series_id}:{name}"
+        blobs, settings, key = self._ledger.blobs, self._settings, _slice_key(series_id, name)
         new: Slice | None = None
         while True:
             item, record = await self._agenda.find(series_id), await self._store.get(key)
@@ -99,7 +108,7 @@ class Assembly:
                     missing = [each for each in series.missing if each != name]
                     series = replace(series, size=size, litter=litter, missing=missing)
                     write = Write(key, record.version if record else 0, json.encode(new).decode())
-                    change = Change([write], put=[Entry(f"slices:{series_id}", name, 0)])
+                    change = Change([write], put=[Entry(_index(series_id), name, 0)])
                 else:
                     litter, missing = [*series.litter, new.blob], sorted({*series.missing, name})
                     series = replace(series, too_large=True, litter=litter, missing=missing)
@@ -137,13 +146,17 @@ class Assembly:
         if time.time() < quiet:
             await self._store.commit(self._agenda.plan(item.id, item.version, item.value, quiet))
             return
-        for blob in item.value.litter:
-            await self._ledger.blobs.delete(blob)
+        if item.value.litter:
+            await self._ledger.blobs.delete(*item.value.litter)
         series = replace(item.value, litter=[])
-        index, held = f"slices:{item.id}", {}
-        for name, _ in await self._store.page(index, 0, await self._store.count(index) + 1):
-            if record := await self._store.get(f"slice:{item.id}:{name}"):
-                held[name] = record.version, json.decode(record.value, type=Slice)
+        index = _index(item.id)
+        entries = await self._store.page(index, 0, await self._store.count(index) + 1)
+        records = await self._store.get_many([_slice_key(item.id, name) for name, _ in entries])
+        held = {
+            name: (record.version, json.decode(record.value, type=Slice))
+            for (name, _), record in zip(entries, records, strict=True)
+            if record
+        }
         # Any slice that arrives meanwhile moves the series' version on, and voids what follows.
         if series.arriving:
             await self._submit(item, series, {name: each for name, (_, each) in held.items()})
@@ -158,7 +171,7 @@ class Assembly:
         writes = []
         for name, (version, each) in held.items():
             trace = json.encode(Slice(each.digest, each.syntax)).decode()
-            writes.append(Write(f"slice:{item.id}:{name}", version, trace))
+            writes.append(Write(_slice_key(item.id, name), version, trace))
         release = Change(writes, drop=[Entry(index, name, 0) for name in held])
         due = time.time() if held else None
         await self._store.commit(release + self._agenda.plan(item.id, item.version, series, due))

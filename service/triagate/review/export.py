@@ -11,10 +11,10 @@ from triagate.datasets.export_mark import MARK
 from triagate.errors import SetupError
 from triagate.inputs import kept, npy
 from triagate.review.ledger import Ledger
+from triagate.review.openings import is_opening
 from triagate.spec import Spec
 from triagate.store.folder import make_private
 
-_PAGE = 1000
 _SUFFIXES = {"image/png": ".png", "application/gzip": ".nii.gz"}
 
 
@@ -44,10 +44,9 @@ async def export(ledger: Ledger, model: str, out: Path, limit: int | None) -> in
 
 
 async def _labelled(ledger: Ledger, model: str) -> list[tuple[float, str]]:
-    scores, cursor = {}, None
-    while page := await ledger.store.events(cursor, _PAGE):
-        cursor = page[-1][0]
-        for event in (json.loads(text) for _, text in page if '"type":"case.opened"' not in text):
+    scores = {}
+    async for page in ledger.store.whole_log():
+        for event in (json.loads(text) for text in page if not is_opening(text)):
             if event["type"] in ("case.reviewed", "case.truth") and event["model"]["name"] == model:
                 case = await ledger.find(event["case_id"])
                 if case and _label(case) and INPUT in case.files:

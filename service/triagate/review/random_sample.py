@@ -4,22 +4,12 @@ import hashlib
 from dataclasses import dataclass
 from itertools import takewhile
 
-from msgspec import Struct, json
-
 from triagate.cases import Case
 from triagate.cases.sampling import counts_as_label
 from triagate.review.ledger import Ledger
+from triagate.review.openings import Opened, opened_by
 
-_PAGE = 1000
 _FLAG = '"audit":true'  # finding it is far quicker than decoding
-
-
-class _Opening(Struct):
-    at: float
-    case_id: str = ""
-    model: dict[str, str] = {}
-    audit: bool = False
-    audit_rate: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -36,13 +26,13 @@ async def random_sample(ledger: Ledger, version: str, since: float) -> RandomSam
     It ends before the first one that waits, since those that settle early are the easy ones.
     For the same reason it begins after the last one that retention has touched.
     """
-    flagged, cursor, decode = [], None, json.Decoder(_Opening).decode
-    while page := await ledger.store.events(cursor, _PAGE):
-        cursor, events = page[-1][0], (decode(text) for _, text in page if _FLAG in text)
+    flagged: list[Opened] = []
+    async for page in ledger.store.whole_log():
+        events = (opened_by(text) for text in page if _FLAG in text)
         flagged += [
             event
             for event in events
-            if event.audit and event.at >= since and event.model["version"] == version
+            if event and event.audit and event.at >= since and event.model.version == version
         ]
     rate = min((event.audit_rate for event in flagged), default=0.0)
     drawn = [event for event in flagged if _luck(event.case_id) * event.audit_rate < rate]

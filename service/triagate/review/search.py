@@ -9,15 +9,15 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
 
-from msgspec import Struct, json
+from msgspec import json
 
-from triagate.cases import Case, ModelId
+from triagate.cases import Case
 from triagate.cases.indexes import REVIEWED, case_id_of, queue_of
 from triagate.cases.records import ALLOWED_WAIT, Decision, State
 from triagate.errors import BadRequest
 from triagate.review.ledger import Ledger
+from triagate.review.openings import Opened, opened_by
 
 CURSOR = r"^([0-9]{1,18}|[0-9]{1,12}\.[0-9]{1,17}_[0-9a-f]{1,12})$"
 _PAGE = 1000
@@ -25,33 +25,6 @@ _PAGES_A_CALL = 50
 _LOADS_A_CALL = 5000
 # Cases are logged in the order of their commits, which replicas' clocks follow only this closely.
 _DISORDER_SECONDS = 300
-
-
-class Opened(Struct, gc=False):
-    """What a search needs of the event that opens a case. The rest is never decoded."""
-
-    at: float
-    actor: str
-    case_id: str
-    model: ModelId
-    decision: Decision
-    audit: bool
-
-    @classmethod
-    def of(cls, case: Case) -> Self:
-        result = case.result
-        return cls(case.created_at, case.caller, case.id, result.model, result.decision, case.audit)
-
-    @property
-    def goes_to_reader(self) -> bool:
-        return self.audit or self.decision == "review"
-
-
-_decode = json.Decoder(Opened).decode
-
-
-def opened_by(event: str) -> Opened | None:
-    return _decode(event) if '"type":"case.opened"' in event else None
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from triagate.errors import SetupError
 from triagate.store.agenda import Agenda, Item
-from triagate.store.base import Change, Record, Store, Write
+from triagate.store.base import Store
 from triagate.store.blobs import Blobs
+from triagate.store.changes import Change, Record, Write
 from triagate.store.folder import FolderBlobs, make_private
 from triagate.store.follower import Follower
 from triagate.store.freeze import is_frozen

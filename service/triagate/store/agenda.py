@@ -12,7 +12,8 @@ from msgspec import Raw, Struct, json
 from triagate.cases import Entry
 from triagate.errors import Unavailable
 from triagate.store.background import HOLD_SECONDS, POLL_SECONDS, running, surviving
-from triagate.store.base import Change, Store, Write
+from triagate.store.base import Store
+from triagate.store.changes import Change, Write
 
 T = TypeVar("T")
 

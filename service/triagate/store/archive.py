@@ -48,7 +48,8 @@ class Archive:
 
     async def _segment(self, first: int) -> list[str]:
         recent = self._recent
-        events, _ = recent[first] = recent.pop(first, None) or await self._load(first)
+        recent[first] = recent.pop(first) if first in recent else await self._load(first)
+        events, _ = recent[first]
         while len(recent) > 1 and sum(size for _, size in recent.values()) > _CACHE_BYTES:
             del recent[next(iter(recent))]
         return events

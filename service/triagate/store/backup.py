@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from triagate.errors import NotFound, SetupError
 from triagate.store import archive, freeze, identity
 from triagate.store.backup_file import Blob, End, Events, Frame, Rows, frames, writing
-from triagate.store.base import Change, Patch, Store, Write
+from triagate.store.base import Store
 from triagate.store.blobs import CASES
+from triagate.store.changes import Change, Patch, Write
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import DecodeError, Struct, msgpack
 
 from triagate.errors import SetupError
-from triagate.store.base import Patch
+from triagate.store.changes import Patch
 from triagate.store.folder import create_private, sync_folder
 
 FORMAT = 1

@@ -8,64 +8,18 @@ import asyncio
 import math
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Sequence
-from typing import NamedTuple
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 
-from msgspec import Struct
-
-from triagate.cases import Entry
 from triagate.store.archive import SEGMENT, Archive
 from triagate.store.blobs import Blobs
+from triagate.store.changes import Change, Patch, Record, Write
 from triagate.store.grouping import Grouping
 from triagate.store.halving import first_where
 from triagate.store.health import Health, unavailable
 
 LIVE_EVENTS = 100_000  # the newest stay out of the archive
+_PAGE = 1000
 _PROBE_BYTES = 2**16  # a store with room for less than a few cases is still full
-
-
-class Record(NamedTuple):
-    version: int
-    value: str
-
-
-class Write(NamedTuple):
-    """Applies if the record is still at `version`, where 0 is absent. None deletes it."""
-
-    key: str
-    version: int
-    value: str | None
-
-
-class Change(Struct, array_like=True):
-    """All of it happens, or none. Entries are dropped first, and put after."""
-
-    writes: Sequence[Write]
-    drop: Sequence[Entry] = ()
-    put: Sequence[Entry] = ()
-    events: Sequence[str] = ()
-
-    @classmethod
-    def of(cls, *changes: "Change") -> "Change":
-        """Several changes, to different records, as one."""
-        return cls(
-            [write for change in changes for write in change.writes],
-            [entry for change in changes for entry in change.drop],
-            [entry for change in changes for entry in change.put],
-            [event for change in changes for event in change.events],
-        )
-
-    def __add__(self, other: "Change") -> "Change":
-        return Change.of(self, other)
-
-
-class Patch(Struct):
-    """Part of a copy of the store. Laid over one another in order, patches give one moment."""
-
-    records: Sequence[tuple[str, str | None]] = ()
-    drop: Sequence[Entry] = ()
-    put: Sequence[Entry] = ()
-    last_event: int = 0  # in the final patch: how long the log was at that moment
 
 
 def _opening_key(first: int) -> str:
@@ -115,6 +69,13 @@ class Store(ABC):
             self._archived = page[0][0] - 1
             page = (await self._archive.read(first, min(last, self._archived)) + page)[:limit]
         return [(str(number), event) for number, event in page]
+
+    async def whole_log(self) -> AsyncIterator[list[str]]:
+        """Pages of events, from the first."""
+        cursor = None
+        while page := await self.events(cursor, _PAGE):
+            cursor = page[-1][0]
+            yield [event for _, event in page]
 
     async def earlier(self, before: str | None, limit: int) -> list[tuple[str, str]]:
         """The same backwards, from the newest if `before` is None."""

@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable
 from msgspec import Struct, json
 
 from triagate.store.background import HOLD_SECONDS, POLL_SECONDS, surviving
-from triagate.store.base import Change, Store, Write
+from triagate.store.base import Store
+from triagate.store.changes import Change, Write
 
 FORMAT = 1
 _PAGE = 2000

@@ -9,7 +9,8 @@ from msgspec import Struct, json
 
 from triagate.errors import SetupError, Unavailable
 from triagate.store.background import running
-from triagate.store.base import Change, Record, Store, Write
+from triagate.store.base import Store
+from triagate.store.changes import Change, Record, Write
 
 FORMAT = 1
 KEY = "freeze"

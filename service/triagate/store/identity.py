@@ -12,7 +12,8 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from triagate.errors import NotFound, SetupError
-from triagate.store.base import Change, Store, Write
+from triagate.store.base import Store
+from triagate.store.changes import Change, Write
 
 FORMAT = 2
 KEY = "store"

@@ -18,8 +18,9 @@ from redis.exceptions import NoScriptError, RedisError, ResponseError
 
 from triagate.errors import SetupError
 from triagate.store import redis_scripts, redis_setup
-from triagate.store.base import Change, Patch, Record, Store, Write
+from triagate.store.base import Store
 from triagate.store.blobs import Blobs
+from triagate.store.changes import Change, Patch, Record, Write
 from triagate.store.redis_snapshot import snapshot
 
 log = logging.getLogger(__name__)

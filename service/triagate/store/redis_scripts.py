@@ -2,7 +2,7 @@
 
 from msgspec import msgpack
 
-from triagate.store.base import Change
+from triagate.store.changes import Change
 
 JOURNAL = "triagate:journal"
 _ONE_NEW_RECORD_AND_EVENT = 0

@@ -13,7 +13,7 @@ from redis.asyncio import Redis
 
 from triagate.cases import Entry
 from triagate.errors import SetupError
-from triagate.store.base import Patch
+from triagate.store.changes import Patch
 from triagate.store.redis_scripts import JOURNAL
 
 _PAGE = 1000

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 from triagate.cases import Entry
 from triagate.errors import SetupError, Unavailable
-from triagate.store.base import Change, Patch, Record, Store
+from triagate.store.base import Store
 from triagate.store.blobs import Blobs
+from triagate.store.changes import Change, Patch, Record
 
 T = TypeVar("T")
 

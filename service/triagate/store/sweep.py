@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from msgspec import Struct, json
 
 from triagate.cases import Entry
-from triagate.store.base import Change, Store, Write
+from triagate.store.base import Store
 from triagate.store.blobs import CASES, HELD, HOUR, origin
+from triagate.store.changes import Change, Write
 
 log = logging.getLogger(__name__)
 
