@@ -5,9 +5,13 @@ import random
 import time
 from itertools import product
 
+from msgspec.structs import replace
+
+from tests.review.made import new_case
 from triagate.cases import Case, Lease, ModelId, Priority, Result, Uncertainty
 from triagate.review import search
 from triagate.review.ledger import open_ledger
+from triagate.store import archive, base
 
 HOUR = 3600
 
@@ -56,5 +60,26 @@ def test_search_agrees_with_a_full_scan(any_redis_url, tmp_path, monkeypatch):
                     if query.since <= case.created_at < query.until
                     if state in (None, case.state(time.time()))
                 ]
+
+    asyncio.run(run())
+
+
+def test_a_search_by_date_leaves_the_rest_of_the_archive_alone(tmp_path, monkeypatch):
+    for module in (archive, base):
+        monkeypatch.setattr(module, "SEGMENT", 20)
+    monkeypatch.setattr(search, "_PAGE", 5)
+    made = [replace(new_case("accept"), created_at=(1 + number) * HOUR) for number in range(400)]
+
+    async def run():
+        async with open_ledger(tmp_path, None) as ledger:
+            await asyncio.gather(*(ledger.add(case, {}) for case in made))
+            while await ledger.store.archive(live=1):
+                pass
+            fetched, get = [], ledger.blobs.get
+            monkeypatch.setattr(ledger.blobs, "get", lambda name: fetched.append(name) or get(name))
+            for hours, wanted, segments in (0, [], 0), (130.5, [made[129].id], 1):
+                query = search.Query(None, None, None, None, hours * HOUR)
+                found, _ = await search.search(ledger, query, lambda _: True, None, 1)
+                assert ([case.id for case in found], len(fetched)) == (wanted, segments)
 
     asyncio.run(run())
