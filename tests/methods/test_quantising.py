@@ -77,8 +77,8 @@ def test_rounding_errors_cancel_on_smooth_images_and_cannot_saturate():
     random = np.random.default_rng(0)
     images = random.normal(size=(8, 1, 40, 40)).cumsum(axis=2).cumsum(axis=3)
     weights = random.normal(size=(16, 1, 5, 5)).astype(np.float32)
-    whole, steps = round_weights(make_node("Conv", [], []), weights, [images], np.zeros(16))
     patches = np.lib.stride_tricks.sliding_window_view(images, (5, 5), (2, 3)).reshape(-1, 25)
+    whole, steps = round_weights(weights.reshape(16, -1), np.zeros(16), np.cov(patches.T))
     exact = weights.reshape(16, -1) / steps[:, None]
     errors = [(patches @ (w - exact).T).std() for w in (whole.reshape(16, -1), np.rint(exact))]
     assert errors[0] < errors[1] / 2

@@ -24,8 +24,10 @@ _STAGE_SECONDS = 25e-6  # of Python, per case in a small batch
 _TIMED_CASES, _TIMINGS = 8, 5
 # A model under both of these is mostly overhead, and one over the last cannot be calibrated.
 _LEAST_BYTES, _LEAST_WIDTH, _MOST_WIDTH = 2**16, 2**16, 2**23
-# How far a thinned network's outputs may move, as a share of their spread between cases.
-_THINNING_ERRORS = (0.08,)
+# How far thinning may move a network's outputs before it is refitted, as a share of their spread.
+_THINNING_ERRORS = (0.11, 0.23)
+# Every case meets these members. Only unclear ones meet the others, and they need precision.
+_THINNED_MEMBERS = 2
 _SAMPLE_CASES, _SAMPLE_VALUES = 256, 2**26
 # Of the altered cases that float32 finds this far past its cut-off, 99% must be unfamiliar still.
 _PLAINLY_UNFAMILIAR, _MISSES_ALLOWED = 1.25, 0.01
@@ -61,15 +63,19 @@ def with_int8(plan: NetworkPlan, folder: Path, sample: Floats, forced: bool) -> 
     from triagate.methods.onnx.quantising import quantise_member
 
     try:
-        forms = [quantise_member(member, folder, sample, _THINNING_ERRORS) for member in members]
+        forms = [
+            quantise_member(member, folder, sample, _THINNING_ERRORS * (turn < _THINNED_MEMBERS))
+            for turn, member in enumerate(members)
+        ]
     except OSError:
         raise
     except Exception as error:  # ONNX Runtime's errors share no other base
         raise Unsuited(f"its graph could not be quantised ({type(error).__name__})") from None
-    whole, *thinned = map(list, zip(*forms, strict=True))
+    whole = [first for first, *_ in forms]
     if whole == members:
         raise Unsuited("it has no layer with fixed float32 weights before its last")
-    candidates = [whole, *(each for each in thinned if each != whole)]
+    thinned = (list(each) for each in zip(*forms[:_THINNED_MEMBERS], strict=True))
+    candidates = [whole, *(each + whole[len(each) :] for each in thinned if each[0] != whole[0])]
     return [plan.model_copy(update={"int8": each}) for each in candidates]
 
 

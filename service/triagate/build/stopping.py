@@ -18,10 +18,11 @@ MIN_CASES = 200
 _MARGIN = 2
 # Fewer passes than this, unless they are all, would hide from a reader how unsure the model is.
 _ENOUGH_PASSES = 6
-# Shares of the tuning cases. A changed answer was mostly a toss-up, and costs far less than one
-# error. The rest of the allowance (0.3 points of accuracy, 1 of acceptance) is for new cases.
-_ANSWERS_CHANGED = 0.002
-_ACCEPTANCE_MOVED = 0.005
+# What a ladder may be expected to lose on the tuning cases, in accuracy and in acceptance rate. The
+# rest of the allowance (0.3 points and 1) is for new cases, and for the luck of certification.
+_LOSSES = np.array([0.001, 0.004])
+_THRIFTS = (1, 4)  # how many times an earlier rung's share of them a later one may get
+_MOST_DISPLACED = 3  # by one case, since scores are only roughly chances
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Rung:
     scores: Floats  # infinite where a case may not stop
     nearness: Floats  # of the answer to a tie
     agreed: Flags
-    differs: Flags  # from the answer of the full run
+    regret: Floats  # the errors to expect from its answer, beyond those of the full run's
 
 
 @dataclass(frozen=True)
@@ -73,52 +74,60 @@ def ladders(rungs: Sequence[Rung], full: Rung, threshold: float, by_score: bool)
     Unless the rule decides `by_score`, only cases that look plainly acceptable stop early.
     """
     return [
-        _fit(chosen, full, threshold, by_score)
+        _fit(chosen, full, threshold, by_score, thrift)
+        for thrift in _THRIFTS
         for count in range(_MOST_EARLY_STAGES + 1)
         for chosen in itertools.combinations(rungs, count)
     ]
 
 
-def _fit(rungs: tuple[Rung, ...], full: Rung, threshold: float, by_score: bool) -> Fitted:
-    """Each rung stops all the cases that it safely can."""
-    cases, accepted = len(full.scores), full.scores <= threshold
-    going = np.ones(cases, dtype=bool)
-    stages, shares = [], [1.0]
-    moved = 0.0  # the change in acceptance rate that settled stages make
-    hasty = int(_ACCEPTANCE_MOVED * cases)  # may yet be accepted early, though the full run doubts
+def _fit(
+    rungs: tuple[Rung, ...], full: Rung, threshold: float, by_score: bool, thrift: int
+) -> Fitted:
+    """Each rung stops all the cases that its share of the losses allows."""
+    going = np.ones(len(full.scores), dtype=bool)
+    stages, shares, left = [], [1.0], _LOSSES * len(going)
     for turn, rung in enumerate(rungs):
-        allowed = len(range(turn, int(_ANSWERS_CHANGED * cases), len(rungs)))
+        losses = np.column_stack([rung.regret, _displaced(rung, full, threshold)])
+        allowed = left / (1 + thrift * (len(rungs) - turn - 1))
         candidates = going & rung.agreed & (rung.scores <= threshold / _MARGIN)
-        leaving = _before_excess(rung.scores, candidates, rung.differs, allowed)
-        leaving = _before_excess(rung.scores, leaving, ~accepted, hasty)
-        settled = False
+        leaving, settled = _before_excess(rung.scores, candidates, losses, allowed), False
         if by_score and rung.passes >= min(_ENOUGH_PASSES, full.passes):
             # The score is now near its final value, so a case may leave for review as well.
             candidates = going & np.isfinite(rung.scores)
-            wider = _before_excess(rung.nearness, candidates, rung.differs, allowed)
-            ours, theirs = (_accepted(each.scores[wider], threshold) for each in (rung, full))
-            after = moved + (ours - theirs) / cases
-            if abs(after) <= _ACCEPTANCE_MOVED and wider.sum() > leaving.sum():
-                leaving, settled, moved = wider, True, after
-        if not settled:
-            hasty -= int((leaving & ~accepted).sum())
+            wider = _before_excess(rung.nearness, candidates, losses, allowed)
+            if wider.sum() > leaving.sum():
+                leaving, settled = wider, True
         if leaving.any():
             stop = float((rung.nearness if settled else rung.scores)[leaving].max())
             stages.append(
                 Stage(passes=rung.passes, precision=rung.precision, stop=stop, settled=settled)
             )
-            going = going & ~leaving
+            going, left = going & ~leaving, left - losses[leaving].sum(axis=0)
             shares.append(float(going.mean()))
     return Fitted([*stages, Stage(passes=full.passes)], shares)
 
 
-def _accepted(scores: Floats, threshold: float) -> float:
-    """A mean over the thresholds nearby: one of them will be certified, and any one is noisy."""
-    nearby = threshold * np.geomspace(1 / _MARGIN, _MARGIN, 25)
-    return float(np.searchsorted(np.sort(scores), nearby, side="right").mean())
+@np.errstate(all="ignore")
+def _displaced(rung: Rung, full: Rung, threshold: float) -> Floats:
+    """How many accepted cases each one would cost, were it to leave at `rung`.
+
+    A certificate has room for so many errors, and a score is about the chance of one. So a case
+    that is accepted at three times the threshold takes the place of three, and two are lost. This
+    is the mean over the thresholds nearby, since it is not known which will be certified.
+    """
+    nearby = threshold * np.geomspace(1 / _MARGIN, _MARGIN, 9)[:, None]
+
+    def worth(scores: Floats, risks: Floats) -> Floats:
+        return np.where(scores <= nearby, np.fmax(1 - risks / nearby, -_MOST_DISPLACED), 0)
+
+    lost = worth(full.scores, full.scores) - worth(rung.scores, full.scores + rung.regret)
+    return np.asarray(lost.mean(axis=0))
 
 
-def _before_excess(scores: Floats, candidates: Flags, harmed: Flags, allowed: int) -> Flags:
-    """The candidates that score under the first harmed one past those allowed."""
-    harmful = np.sort(scores[candidates & harmed])
-    return candidates & (scores < (harmful[allowed] if len(harmful) > allowed else np.inf))
+def _before_excess(order: Floats, candidates: Flags, losses: Floats, allowed: Floats) -> Flags:
+    """The candidates that come before the one with which either sum of losses is too large."""
+    rows = np.flatnonzero(candidates & losses.any(axis=1))
+    rows = rows[order[rows].argsort()]
+    excess = order[rows[(losses[rows].cumsum(axis=0) > allowed).any(axis=1)]]
+    return candidates & (order < (excess[0] if len(excess) else np.inf))

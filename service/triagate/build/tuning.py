@@ -44,7 +44,7 @@ class _Seen(NamedTuple):
     rung_scores: Floats
     nearness: Floats
     agreed: Flags
-    differs: Flags
+    regret: Floats
 
 
 @np.errstate(all="ignore")
@@ -71,7 +71,7 @@ def tune(
         raise SetupError("The labelled cases are blank, or outside the scope in model.toml.")
 
     found = []
-    columns: list[Array] = [seen.rung_scores, seen.nearness, seen.agreed, seen.differs]
+    columns: list[Array] = [seen.rung_scores, seen.nearness, seen.agreed, seen.regret]
     for turn, (precision, _) in enumerate(networks):
         guard = {}
         # Half precision may overflow where float32 does not.
@@ -169,5 +169,5 @@ def _look(task: Task, data: Labelled, runs: list[_Run]) -> _Seen:
         np.column_stack([np.where(each.barred, np.inf, each.score) for each in estimates]),
         np.column_stack([task.nearness(each) for each in estimates]),
         np.column_stack([each.agreed for each in estimates]),
-        np.column_stack([task.differs(each, full) for each in estimates]),
+        np.column_stack([task.regret(each, full) for each in estimates]),
     )

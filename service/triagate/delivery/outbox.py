@@ -70,7 +70,7 @@ class Outbox:
             debt_id(event["case_id"], event["type"]): Delivery(
                 secrets.token_hex(16), event["type"], event["case_id"], event["at"]
             )
-            for event in map(json.decode, events)
+            for event in map(json.decode, filter(_may_be_news, events))
             if _is_news(event)
         }
         # A case that fails again takes the place of its earlier failure, if that is still owed.
@@ -99,3 +99,8 @@ class Outbox:
             await asyncio.sleep(_SHORTEST_WAIT)  # or a long backlog would hammer a sick receiver
         else:
             await self._store.commit(self.agenda.strike(item.id, item.version))
+
+
+def _may_be_news(text: str) -> bool:
+    """Most events open a case whose caller had its reply, and need not be decoded."""
+    return '"submitted_at":' in text or '"type":"case.opened"' not in text

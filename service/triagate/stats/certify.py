@@ -87,7 +87,9 @@ def plan(scores: Floats, risks: Sequence[Risk], cases: int, confidence: float) -
     steps = np.arange(len(grid))
     failure = np.minimum.accumulate(np.where(passes, len(grid), steps)[:, ::-1], axis=1)[:, ::-1]
     gain = np.where(passes, share[failure - 1], 0.0).mean(axis=0)
-    start = int(gain.argmax()) if gain.any() else len(grid) // 2
+    # Of several that do as well, the first has just enough cases, and one error there would end it.
+    best = np.flatnonzero(gain == gain.max())
+    start = int(best[len(best) // 2])
     reached = failure[passes[:, start], start] - 1
     likely = int(np.median(reached)) if len(reached) else start
     return Plan(grid[start:], float(grid[likely]))

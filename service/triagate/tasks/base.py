@@ -161,6 +161,10 @@ class Task(ABC):
     def differs(self, one: Estimate, other: Estimate) -> Flags:
         """Where two estimates of the same cases give different answers."""
 
+    def regret(self, one: Estimate, full: Estimate) -> Floats:
+        """How many more errors to expect from `one`'s answer to each case than from `full`'s."""
+        return self.differs(one, full) / 2
+
     @abstractmethod
     def measure(self, estimate: Estimate, cases: Cases, truth: Sequence[Array]) -> Floats:
         """A short row for each labelled case, holding all that `risks` and `conform` need."""

@@ -31,6 +31,7 @@ from triagate.tasks.base import (
 from triagate.tasks.scores import as_logits, check_kind, split_entropy
 
 _RAPS_PENALTY = 0.01
+_LEAST_REGRET = 0.1  # no changed answer is free
 
 
 class Classification(Task):
@@ -162,6 +163,11 @@ class Classification(Task):
 
     def differs(self, one: Estimate, other: Estimate) -> Flags:
         return np.asarray(one.answer.argmax(axis=1) != other.answer.argmax(axis=1))
+
+    def regret(self, one: Estimate, full: Estimate) -> Floats:
+        """Little where the full run is near a tie itself."""
+        chosen = full.answer[np.arange(len(full.answer)), one.answer.argmax(axis=1)]
+        return self.differs(one, full) * np.fmax(full.answer.max(axis=1) - chosen, _LEAST_REGRET)
 
     def measure(self, estimate: Estimate, cases: Cases, truth: Sequence[Array]) -> Floats:
         labels = np.array(truth)

@@ -12,15 +12,14 @@ from onnx import NodeProto
 
 from triagate.arrays import Array, Floats
 from triagate.methods.onnx.graph import Graph, attribute
+from triagate.methods.onnx.places import is_plain
 
 _DAMPING = 1e-3  # of the mean square: no direction is taken to be impossible
 _STORING = 32  # the multiplications that take as long as storing one value between the two
 
 
 def is_separable(layer: NodeProto, weights: Array) -> bool:
-    plain = attribute(layer, "group", 1) == 1 and max(attribute(layer, "dilations", [1])) == 1
-    padded = attribute(layer, "auto_pad", b"NOTSET") == b"NOTSET"
-    return plain and padded and weights.ndim == 4 and min(weights.shape[2:]) > 1
+    return is_plain(layer) and weights.ndim == 4 and min(weights.shape[2:]) > 1
 
 
 class Moments:
@@ -108,7 +107,7 @@ def factorise(layer: NodeProto, weights: Floats, moments: Moments, heeded: Float
     ranks, savings = ranks[savings > 0], savings[savings > 0]
 
     most = ranks.max(initial=1)
-    axes, balance = axes[:, :most], (squares[:most] + 1e-6) ** 0.25
+    axes, balance = axes[:, :most], (squares[:most] + 1e-6) ** 0.125
     first = (axes / balance).T @ matrix
     second = np.linalg.inv(down.T) @ (axes * balance).reshape(outputs, height, most)
     return Factors(

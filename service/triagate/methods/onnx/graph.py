@@ -9,6 +9,7 @@ import onnx
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from triagate.arrays import Array
+from triagate.runtime.device import core_count
 from triagate.runtime.replay import Feed, Run
 from triagate.runtime.session import Session
 
@@ -62,6 +63,10 @@ class Graph:
                 reached.update(node.output)
         return reached
 
+    def lone_reader(self, name: str, outputs: Collection[str]) -> NodeProto | None:
+        readers = [node for node in self.nodes(outputs) if name in sources(node)]
+        return readers[0] if len(readers) == 1 and name not in outputs else None
+
     def export(self, inputs: Sequence[ValueInfoProto], outputs: Sequence[str]) -> bytes:
         """A constant that is named among `inputs` is left out."""
         nodes = self.nodes(outputs)
@@ -88,7 +93,9 @@ class Graph:
             for name, tensor in self.constants.items()
             if name in used and tensor.data_type == TensorProto.FLOAT and len(tensor.dims) > 1
         }
-        session = Session(self.export([*inputs, *declare_all(weights)], outputs))
+        session = Session(
+            self.export([*inputs, *declare_all(weights)], outputs), "cpu", core_count()
+        )
         return lambda feed: session.run({**feed, **weights})
 
     def evaluate(self, names: Iterable[str], feed: Feed) -> dict[str, Array]:
@@ -122,6 +129,10 @@ def declare_all(feed: Feed) -> list[ValueInfoProto]:
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
     found = (helper.get_attribute_value(item) for item in node.attribute if item.name == name)
     return next(found, default)
+
+
+def options(node: NodeProto) -> dict[str, Any]:
+    return {item.name: helper.get_attribute_value(item) for item in node.attribute}
 
 
 def nested(node: NodeProto) -> Iterator[NodeProto]:

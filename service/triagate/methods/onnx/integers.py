@@ -6,18 +6,18 @@ operators reads the twins, so export leaves out the conversions in between.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from triagate.arrays import Array, Floats
-from triagate.methods.onnx.graph import Graph, attribute, sources
-from triagate.methods.onnx.ranges import Levels, channel_means, find_levels, run_each
+from triagate.methods.onnx.graph import Graph, attribute, options, sources
+from triagate.methods.onnx.ranges import Levels, find_levels, run_each
+from triagate.methods.onnx.refitting import Fit, Lesson, fit, has_few_inputs, lessons
 from triagate.methods.onnx.rounding import round_weights
 from triagate.runtime.replay import Feed
 
-_CORRECTING_FEEDS = 24
 _CONTRIB = "com.microsoft"
 _MOVING = ("MaxPool", "Reshape", "Flatten", "Transpose", "Identity", "Expand")
 
@@ -44,10 +44,14 @@ def integer_layers(graph: Graph, outputs: Sequence[str], spared: str | None) -> 
 
 
 def to_integers(
-    graph: Graph, outputs: Sequence[str], layers: list[NodeProto], feeds: Sequence[Feed]
+    graph: Graph,
+    teacher: Graph,
+    outputs: Sequence[str],
+    layers: list[NodeProto],
+    feeds: Sequence[Feed],
 ) -> Graph:
-    """`feeds` are sample launches, all of one shape."""
-    rewriting = _Rewriting(graph, outputs, layers, feeds)
+    """`graph` is `teacher`, or a thinned copy. `feeds` are sample launches, all of one shape."""
+    rewriting = _Rewriting(graph, teacher, outputs, layers, feeds)
     for node in graph.nodes(outputs):
         rewriting.rewrite(node)
     return rewriting.graph
@@ -55,9 +59,14 @@ def to_integers(
 
 class _Rewriting:
     def __init__(
-        self, graph: Graph, outputs: Sequence[str], layers: list[NodeProto], feeds: Sequence[Feed]
+        self,
+        graph: Graph,
+        teacher: Graph,
+        outputs: Sequence[str],
+        layers: list[NodeProto],
+        feeds: Sequence[Feed],
     ) -> None:
-        self.graph = graph.copy()
+        self.graph, self._outputs = graph.copy(), outputs
         if all(opset.domain != _CONTRIB for opset in graph.opsets):
             self.graph.opsets = [*graph.opsets, helper.make_opsetid(_CONTRIB, 1)]
         nodes = graph.nodes(outputs)
@@ -70,26 +79,25 @@ class _Rewriting:
         sums = [node for node in nodes if node.op_type == "Add"]
         names = [self._before(node.input[0])[0] for node in layers]
         names += [self._kept_of(node.output[0]) for node in (*layers, *sums)]
-        self._levels = find_levels(graph, list(dict.fromkeys(names)), feeds)
-
+        self._layers = {node.output[0] for node in layers}
+        between_factors = self._layers - teacher.makers.keys()
+        names = [name for name in dict.fromkeys(names) if name not in between_factors]
+        self._levels = find_levels(teacher, names, feeds)
+        taught = [node for node in layers if node.output[0] not in between_factors]
+        inputs = {node.output[0]: _weights(graph, node)[0].size for node in taught}
+        self._lessons = lessons(teacher, outputs, inputs, feeds)
         # These gain each layer's input, so that no part of the graph is run again and again.
-        self._known = [dict(feed) for feed in feeds[:_CORRECTING_FEEDS]]
-        made = [node.output[0] for node in layers]
-        means = [
-            [channel_means(array, _axis(node)) for node, array in zip(layers, arrays, strict=True)]
-            for arrays in run_each(graph, made, self._known)
-        ]
-        self._means = {name: np.mean(each, 0) for name, *each in zip(made, *means, strict=True)}
+        self._known = [dict(feed) for feed in feeds]
 
     def rewrite(self, node: NodeProto) -> None:
         name, graph = node.output[0], self.graph
         twins = [self._twins.get(source) for source in node.input]
-        if name in self._means:
+        if name in self._layers:
             self._layer(node)
         elif not twins or twins[0] is None or len(node.output) > 1:
             return
         elif node.op_type in _MOVING:
-            moved = graph.add(node.op_type, twins[0].name, *node.input[1:], **_options(node))
+            moved = graph.add(node.op_type, twins[0].name, *node.input[1:], **options(node))
             self._define(name, _Twin(moved, twins[0].levels))
         elif self._changes_nothing(node, twins[0].levels):
             self._define(name, twins[0])
@@ -114,42 +122,54 @@ class _Rewriting:
 
     def _layer(self, node: NodeProto) -> None:
         name, graph = node.output[0], self.graph
-        source, levels = self._twin(node.input[0]), self._levels.get(self._kept_of(name))
-        if source is None or levels is None:
+        if (source := self._twin(node.input[0])) is None:
             return
-        weights = numpy_helper.to_array(graph.constants[node.input[1]])
-        if node.op_type != "Conv" and not attribute(node, "transB"):
-            weights = weights.T
-        results = run_each(graph, [source.name], self._known)
-        for known, (values,) in zip(self._known, results, strict=True):
-            known[source.name] = values
-        # A channel with next to no weights still has a bias, which must fit in 32 bits.
-        least = (np.abs(self._means[name]) + levels.scale) / source.levels.scale / 2**28
-        seen = [known[source.name] for known in self._known]
-        whole, steps = round_weights(node, weights, seen, least)
-        rounded, zeros = (whole.T * steps).T, np.zeros(len(steps), np.int8)
-        bias = self._means[name] - self._mean_without_bias(node, source, rounded)
+        self._remember(source.name)
+        if (lesson := self._lessons.pop(name, None)) is None:
+            self._levels |= find_levels(graph, [name], self._known)
+        if (levels := self._levels.get(self._kept_of(name))) is None:
+            return
+        whole, steps, bias = self._fit(node, source, levels, lesson)
+        zeros = np.zeros(len(steps), np.int8)
         if node.op_type == "Conv":
             offsets = np.rint(bias / (steps * source.levels.scale)).clip(-(2**30), 2**30)
             inputs = (*_operand(source), whole, steps, zeros, *levels.inputs)
-            made = graph.add("QLinearConv", *inputs, offsets.astype(np.int32), **_options(node))
+            made = graph.add("QLinearConv", *inputs, offsets.astype(np.int32), **options(node))
             self._define(name, _Twin(made, levels))
         else:
             scale, zero = source.levels.inputs
-            terms = (source.name, whole.T, scale, steps, zero, zeros, bias.astype(np.float32))
+            terms = (source.name, whole.T, scale, steps, zero, zeros, bias)
             graph.add("MatMulIntegerToFloat", *terms, name=name, domain=_CONTRIB)
 
-    def _mean_without_bias(self, node: NodeProto, source: _Twin, weights: Floats) -> Floats:
-        """The bias makes up the rest of the float32 mean, which undoes the mean error so far."""
-        graph = self.graph.copy()
-        values = graph.add("DequantizeLinear", *_operand(source))
+    def _fit(self, node: NodeProto, source: _Twin, levels: Levels, lesson: Lesson | None) -> Fit:
+        name, trial, weights = node.output[0], self.graph.copy(), _weights(self.graph, node)
+        bias = np.zeros(len(weights), np.float32)
+        for given in sources(node)[2:]:
+            bias += numpy_helper.to_array(trial.constants[given]).ravel()
+        # A channel with next to no weights still has a bias, which must fit in 32 bits.
+        least = (np.abs(bias) + 255 * levels.scale) / source.levels.scale / 2**28
+        if not has_few_inputs(node, weights):  # so that the fit sees the error of rounding
+            whole, steps = round_weights(weights.reshape(len(weights), -1), least)
+            weights = (whole * steps[:, None]).reshape(weights.shape)
+        read = trial.add("DequantizeLinear", *_operand(source))
         if node.op_type == "Conv":
-            made = graph.add("Conv", values, weights, **_options(node))
+            trial.add("Conv", read, weights, bias, name=name, **options(node))
         else:
-            made = graph.add("MatMul", values, weights.T)
-        feeds = [{source.name: known[source.name]} for known in self._known]
-        means = [channel_means(output, _axis(node)) for (output,) in run_each(graph, [made], feeds)]
-        return np.asarray(np.mean(means, axis=0))
+            trial.add("Add", trial.add("MatMul", read, weights.T), bias, name=name)
+        runs = run_each(trial, [read, name, lesson.goal if lesson else name], self._known)
+        return fit(node, weights, bias, least, lesson, runs, len(self._known))
+
+    def _remember(self, name: str) -> None:
+        """Work out a tensor for each feed, and forget those that nothing reads any more."""
+        rest = self.graph.copy()
+        for each in (name, *self._known[0]):
+            rest.makers.pop(each, None)
+        needed = {each for node in rest.nodes(self._outputs) for each in sources(node)}
+        results = run_each(self.graph, [name], self._known)
+        self._known = [
+            {each: known[each] for each in known if each in needed} | {name: values}
+            for known, (values,) in zip(self._known, results, strict=True)
+        ]
 
     def _twin(self, name: str) -> _Twin | None:
         """Made where float32 ends, which is before any masks: there it is once for all passes."""
@@ -195,10 +215,7 @@ def _operand(twin: _Twin) -> tuple[str, Array, Array]:
     return twin.name, *twin.levels.inputs
 
 
-def _options(node: NodeProto) -> dict[str, Any]:
-    return {item.name: helper.get_attribute_value(item) for item in node.attribute}
-
-
-def _axis(layer: NodeProto) -> int:
-    """Of its output's channels."""
-    return 1 if layer.op_type == "Conv" else -1
+def _weights(graph: Graph, layer: NodeProto) -> Floats:
+    """With the output channels first."""
+    weights = numpy_helper.to_array(graph.constants[layer.input[1]])
+    return weights if layer.op_type == "Conv" or attribute(layer, "transB") else weights.T

@@ -20,6 +20,8 @@ from triagate.runtime.replay import Feed
 from triagate.runtime.session import Session
 
 _LAUNCH_VALUES = 2**17
+_VIEWS_A_CASE, _VIEW_VALUES = 4, 2**26
+_VIEW_LAUNCH_VALUES = 2**20
 _LEAST_OPSET = 12  # in which MaxPool takes integers
 
 
@@ -36,10 +38,13 @@ def quantise_member(
     size = int(np.clip(_LAUNCH_VALUES // width, 1, min(8, len(cases)))) if plan.batched else 1
     starts = range(0, len(cases) - size + 1, size)
     feeds: list[Feed] = [{"input": cases[start : start + size]} for start in starts]
-    trunk = _Half(folder / plan.trunk, feeds, last=plan.head is None)
+    rows = max(1, min(_VIEW_LAUNCH_VALUES // width, 16)) if plan.batched else 1
+    count = min(_VIEWS_A_CASE * len(cases), _VIEW_VALUES // width)
+    views = _views(cases, max(1, count // rows), rows)
+    trunk = _Half(folder / plan.trunk, views, last=plan.head is None)
     whole = plan.model_copy(update={"trunk": trunk.write("int8", trunk.graph)})
     if plan.head:
-        states = map(Session(folder / whole.trunk).run, feeds)
+        states = map(Session(folder / whole.trunk).run, views)
         head_feeds = [_head_feed(plan, state, draw) for draw, state in enumerate(states)]
         head = _Half(folder / plan.head, head_feeds, last=True)
         whole = whole.model_copy(update={"head": head.write("int8", head.graph)})
@@ -51,11 +56,26 @@ def quantise_member(
         output, *_ = run_head(_head_feed(plan, state, 0)) if run_head else state
         return output.reshape(size, -1)
 
-    thinning = Thinning(trunk.graph, trunk.outputs, trunk.layers(trunk.graph), feeds, finish)
-    return [whole] + [
-        whole.model_copy(update={"trunk": trunk.write(f"thin{n}-int8", graph)}) if graph else whole
-        for n, graph in enumerate(map(thinning.within, errors), start=1)
-    ]
+    layers, forms = trunk.layers(trunk.graph), [whole]
+    thinning = Thinning(trunk.graph, trunk.outputs, layers, feeds, finish)
+    for n, graph in enumerate(map(thinning.within, errors), start=1):
+        file = trunk.write(f"thin{n}-int8", graph) if graph else whole.trunk
+        forms.append(whole.model_copy(update={"trunk": file}))
+    return forms
+
+
+def _views(sample: Floats, launches: int, rows: int) -> list[Feed]:
+    """Shifted and mirrored, so that a fit to them does not flatter it on the cases themselves."""
+    random, views = np.random.default_rng(0), []
+    for turn in range(launches):
+        cases = sample.take(range(turn * rows, (turn + 1) * rows), 0, mode="wrap")
+        for axis in range(2, cases.ndim):
+            side = cases.shape[axis]
+            shift = random.choice([-1, 1]) * random.integers(1, side // 16 + 2)
+            cases = cases.take(np.arange(side) + shift, axis, mode="clip")
+        mirrored = cases.ndim > 2 and random.random() < 0.5
+        views.append({"input": cases[..., ::-1].copy() if mirrored else cases})
+    return views
 
 
 def _head_feed(plan: OnnxPlan, state: list[Array], draw: int) -> Feed:
@@ -82,7 +102,7 @@ class _Half:
         if not (layers := self.layers(graph)):
             return self._path.name
         copy = self._path.with_stem(f"{self._path.stem}-{suffix}")
-        integers = to_integers(graph, self.outputs, layers, self._feeds)
+        integers = to_integers(graph, self.graph, self.outputs, layers, self._feeds)
         copy.write_bytes(integers.export(self._inputs, self.outputs))
         return copy.name
 
