@@ -16,6 +16,8 @@ tests:
         values: 0.93x10 0.93x1500
       - series: 'triagate_group_accepted_error_bound{model="m",by="site",group="north",side="low"}'
         values: 0.01x10 0.03x1500
+      - series: 'triagate_accepted_error_bound{model="m",side="low"}'
+        values: 0.01x10 0.03x1500
       - series: 'triagate_max_error{model="m"}'
         values: 0.02x10 0.02x1500
       - series: 'triagate_labels{model="m",state="disputed"}'
@@ -56,6 +58,11 @@ tests:
         exp_alerts:
           - exp_labels: {model: m, severity: warning}
             exp_annotations: {summary: "The sets or intervals of m miss the truth too often."}
+      - alertname: TriagateErrorHigh
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {model: m, severity: critical}
+            exp_annotations: {summary: "m errs more often than its bound."}
       - alertname: TriagateGroupErrorHigh
         eval_time: 11m
         exp_alerts:

@@ -33,6 +33,14 @@ groups:
         annotations:
           summary: "The sets or intervals of {{ $labels.model }} miss the truth too often."
 
+      - alert: TriagateErrorHigh
+        expr: >
+          max by (model) (triagate_accepted_error_bound{side="low"})
+          > max by (model) (triagate_max_error)
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.model }} errs more often than its bound."
+
       - alert: TriagateGroupErrorHigh
         expr: >
           max by (model, group) (triagate_group_accepted_error_bound{by="site", side="low"})

@@ -131,6 +131,7 @@ def test_a_thinned_network_is_kept_unless_it_changes_the_answers(tmp_path, monke
     ]
     write_model(tmp_path / "bars.onnx", nodes, {k: w.astype("f") for k, w in weights.items()})
     monkeypatch.setattr(thinning, "_LEAST_WORK", 0)
+    monkeypatch.setattr(reduced, "_THINNING_ERRORS", (0.1,))
     costs = iter([5, 3])  # of the whole network and the thinned one, where float32 costs 10
 
     def measure(*_):
@@ -140,11 +141,11 @@ def test_a_thinned_network_is_kept_unless_it_changes_the_answers(tmp_path, monke
     if harmful:
         apply = thinning.Factors.apply
 
-        def negated(factors, *rest):
-            apply(replace(factors, first=-factors.first), *rest)
+        def blinded(factors, *rest):
+            apply(replace(factors, first=0 * factors.first), *rest)
 
-        monkeypatch.setattr(thinning.Factors, "apply", negated)
-        monkeypatch.setattr(thinning.Thinning, "_errors", lambda _, f, *rest: 1e3 * (f.ranks < 16))
+        monkeypatch.setattr(thinning.Factors, "apply", blinded)
+        monkeypatch.setattr(thinning.Thinning, "_error", lambda *_: 0)
     bundle = build(toml, data, tmp_path / "bundle", precision="int8", device="cpu")
     (kept,) = [file for file in bundle.manifest.files if file.endswith("int8.onnx")]
     assert ("thin" in kept) == bundle.manifest.trial.thinned == (not harmful)

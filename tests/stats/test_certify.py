@@ -39,6 +39,13 @@ def test_the_planned_start_accepts_most_of_what_could_be():
     assert np.mean(accepted) > 0.75 * possible
 
 
+def test_a_few_confident_errors_do_not_end_the_test_of_a_good_model():
+    random = np.random.default_rng(0)
+    thresholds = plan(*draw(random, 4000, lambda s: 0.01 * (s > 0.5)), 4000, 0.95).thresholds
+    scores = np.linspace(0, 1, 4000)
+    assert certify(scores, [Risk("error", 0.05, scores < 0.001)], thresholds, 0.95) > 0.99
+
+
 @pytest.mark.parametrize(
     ("limit", "needed"), [(0.05, (59, 93, 124)), (0.02, (149, 236, 313)), (0.01, (299, 473, 628))]
 )

@@ -1,7 +1,7 @@
 """Refitting each layer of a reduced network to what the float32 one computes (arXiv 1505.06798).
 
 A layer is fitted on what the reduced layers before it really give, so it makes up for their errors.
-Matching only its mean would do harm: noise shrinks a signal, and the shift then silences more of it.
+Matching only its mean would do harm: noise shrinks a signal, and a shift then silences more of it.
 """
 
 from collections.abc import Iterable, Sequence
