@@ -8,11 +8,12 @@ from triagate.build.stopping import Costs, Rung, ladders
 
 SCORES = np.geomspace(1e-4, 0.5, 1000)
 THRESHOLD = 0.1
+THRESHOLDS = THRESHOLD * np.array([0.7, 1, 1.4])
 FULL = Rung(20, "float32", SCORES, SCORES, np.ones(1000, bool), np.zeros(1000))
 
 
 def first_stage(by_score=True, **changes):
-    return ladders([replace(FULL, **changes)], FULL, THRESHOLD, by_score)[1].stages[0]
+    return ladders([replace(FULL, **changes)], FULL, THRESHOLDS, by_score)[1].stages[0]
 
 
 def test_no_case_leaves_for_review_on_few_passes_or_under_another_rule():
@@ -35,7 +36,7 @@ def test_scores_that_cross_the_threshold_both_ways_do_not_cancel():
 
 
 def test_no_case_leaves_where_nothing_can_be_certified():
-    assert {len(fit.stages) for fit in ladders([FULL], FULL, -np.inf, False)} == {1}
+    assert {len(fit.stages) for fit in ladders([FULL], FULL, np.array([-np.inf]), False)} == {1}
 
 
 def test_a_precision_that_shifts_every_score_leaves_the_threshold_to_float32():
@@ -46,4 +47,4 @@ def test_a_precision_that_shifts_every_score_leaves_the_threshold_to_float32():
 def test_a_change_of_precision_pays_for_the_passes_again():
     rung = replace(FULL, passes=2, precision="int8", agreed=np.arange(1000) < 500)
     costs = Costs({("int8", 2): 1, ("float32", 20): 20}, stage=0)
-    assert ladders([rung], FULL, THRESHOLD, True)[1].cost(costs) == 1 + 20 / 2
+    assert ladders([rung], FULL, THRESHOLDS, True)[1].cost(costs) == 1 + 20 / 2

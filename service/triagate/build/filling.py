@@ -63,7 +63,7 @@ def fill_bundle(
     stops = [plan.passes] if whole else stopping.candidate_passes(plan.passes)
     tuning, *tunings = tune([*networks.items(), *candidates], task, data, split, stops, progress)
     *early, full = tuning.rungs["float32"]
-    fits = stopping.ladders(early, full, tuning.plan.likely, spec.policy.rule == "certified")
+    fits = stopping.ladders(early, full, tuning.plan.ends, spec.policy.rule == "certified")
     portable = min(fits, key=lambda fit: fit.cost(stopping.Costs.counted(stops)))
     certified = [certify_ladder(networks, portable.stages, tuning, data, split, progress)]
 

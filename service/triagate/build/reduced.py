@@ -115,7 +115,7 @@ def _try(
     if precision not in tuning.guards:
         raise Unsuited("the model overflows in it")
     rungs, full = tuning.rungs[precision], tuning.rungs["float32"][-1]
-    fits = stopping.ladders(rungs, full, tuning.plan.likely, by_score=True)
+    fits = stopping.ladders(rungs, full, tuning.plan.ends, by_score=True)
     if not (fits := [fit for fit in fits if fit.stages[0].precision == precision]):
         raise Unsuited("it changed too many answers on the tuning split")
     costs = _measure(networks, sample[:_TIMED_CASES], [rung.passes for rung in rungs])

@@ -68,13 +68,13 @@ def candidate_passes(total: int) -> list[int]:
     return [passes for passes in _RUNGS if passes < total] + [total]
 
 
-def ladders(rungs: Sequence[Rung], full: Rung, threshold: float, by_score: bool) -> list[Fitted]:
-    """Every choice of rungs, the first being none. `threshold` will likely be certified.
+def ladders(rungs: Sequence[Rung], full: Rung, thresholds: Floats, by_score: bool) -> list[Fitted]:
+    """Every choice of rungs, the first being none. One of `thresholds` may be certified.
 
     Unless the rule decides `by_score`, only cases that look plainly acceptable stop early.
     """
     return [
-        _fit(chosen, full, threshold, by_score, thrift)
+        _fit(chosen, full, thresholds, by_score, thrift)
         for thrift in _THRIFTS
         for count in range(_MOST_EARLY_STAGES + 1)
         for chosen in itertools.combinations(rungs, count)
@@ -82,15 +82,15 @@ def ladders(rungs: Sequence[Rung], full: Rung, threshold: float, by_score: bool)
 
 
 def _fit(
-    rungs: tuple[Rung, ...], full: Rung, threshold: float, by_score: bool, thrift: int
+    rungs: tuple[Rung, ...], full: Rung, thresholds: Floats, by_score: bool, thrift: int
 ) -> Fitted:
     """Each rung stops all the cases that its share of the losses allows."""
     going = np.ones(len(full.scores), dtype=bool)
     stages, shares, left = [], [1.0], _LOSSES * len(going)
     for turn, rung in enumerate(rungs):
-        losses = np.column_stack([rung.regret, _displaced(rung, full, threshold)])
+        losses = np.column_stack([rung.regret, _displaced(rung, full, thresholds)])
         allowed = left / (1 + thrift * (len(rungs) - turn - 1))
-        candidates = going & rung.agreed & (rung.scores <= threshold / _MARGIN)
+        candidates = going & rung.agreed & (rung.scores <= np.median(thresholds) / _MARGIN)
         leaving, settled = _before_excess(rung.scores, candidates, losses, allowed), False
         if by_score and rung.passes >= min(_ENOUGH_PASSES, full.passes):
             # The score is now near its final value, so a case may leave for review as well.
@@ -109,17 +109,17 @@ def _fit(
 
 
 @np.errstate(all="ignore")
-def _displaced(rung: Rung, full: Rung, threshold: float) -> Floats:
+def _displaced(rung: Rung, full: Rung, thresholds: Floats) -> Floats:
     """How many accepted cases each one would cost, were it to leave at `rung`.
 
     A certificate has room for so many errors, and a score is about the chance of one. So a case
     that is accepted at three times the threshold takes the place of three, and two are lost. This
-    is the mean over the thresholds nearby, since it is not known which will be certified.
+    is the mean over `thresholds`, since it is not known which will be certified.
     """
-    nearby = threshold * np.geomspace(1 / _MARGIN, _MARGIN, 9)[:, None]
+    limits = thresholds[:, None]
 
     def worth(scores: Floats, risks: Floats) -> Floats:
-        return np.where(scores <= nearby, np.fmax(1 - risks / nearby, -_MOST_DISPLACED), 0)
+        return np.where(scores <= limits, np.fmax(1 - risks / limits, -_MOST_DISPLACED), 0)
 
     lost = worth(full.scores, full.scores) - worth(rung.scores, full.scores + rung.regret)
     return np.asarray(lost.mean(axis=0))

@@ -30,10 +30,10 @@ class Risk:
 
 @dataclass(frozen=True)
 class Plan:
-    """The thresholds to test, strict to loose, and the one that the test will likely reach."""
+    """The thresholds to test, strict to loose, and where the test may well end."""
 
     thresholds: Floats
-    likely: float
+    ends: Floats  # each as likely as the others
 
 
 def p_value(losses: Array | int, cases: Array | int, limit: float) -> Floats:
@@ -69,7 +69,7 @@ def plan(scores: Floats, risks: Sequence[Risk], cases: int, confidence: float) -
     """
     finite = scores[np.isfinite(scores)]
     if not len(finite):
-        return Plan(np.empty(0), -np.inf)
+        return Plan(np.empty(0), np.array([-np.inf]))
     grid = np.unique(np.quantile(finite, np.linspace(0, 1, GRID_POINTS + 1)[1:], method="higher"))
     share = _at_or_under(scores, grid) / len(scores)
     mass = np.diff(share, prepend=0.0)
@@ -91,8 +91,8 @@ def plan(scores: Floats, risks: Sequence[Risk], cases: int, confidence: float) -
     best = np.flatnonzero(gain == gain.max())
     start = int(best[len(best) // 2])
     reached = failure[passes[:, start], start] - 1
-    likely = int(np.median(reached)) if len(reached) else start
-    return Plan(grid[start:], float(grid[likely]))
+    ends = np.quantile(reached, np.linspace(0.1, 0.9, 9)) if len(reached) else np.array([start])
+    return Plan(grid[start:], grid[ends.astype(int)])
 
 
 def best_target(cases: int, confidence: float) -> float:
