@@ -6,10 +6,11 @@ import pytest
 from onnx.helper import make_node
 
 from tests.support import write_model
-from triagate.methods.onnx import refitting
+from triagate.methods.onnx import lessons, refitting
 from triagate.methods.onnx.graph import Graph
 from triagate.methods.onnx.integers import to_integers
 from triagate.methods.onnx.places import made_at, read_at, some_places
+from triagate.methods.onnx.views import views
 
 
 def graph_of(path, nodes, constants):
@@ -31,9 +32,10 @@ def test_the_rows_read_give_the_rows_made(tmp_path, seed):
     np.testing.assert_allclose(products, made_at(layer, made, places), atol=1e-4)
 
 
-@pytest.mark.parametrize("most_inputs", [1200, 0])
-def test_a_network_whose_signal_has_shrunk_is_brought_back(tmp_path, monkeypatch, most_inputs):
-    monkeypatch.setattr(refitting, "_MOST_INPUTS", most_inputs)
+@pytest.mark.parametrize(("inputs", "held"), [(1200, 2**26), (0, 2**26), (1200, 1)])
+def test_a_network_whose_signal_has_shrunk_is_brought_back(tmp_path, monkeypatch, inputs, held):
+    monkeypatch.setattr(refitting, "_MOST_INPUTS", inputs)
+    monkeypatch.setattr(lessons, "_HELD_VALUES", held)
     random = np.random.default_rng(0)
     weights = {"a": random.normal(size=(8, 1, 3, 3)), "b": random.normal(0, 0.2, (8, 8, 3, 3))}
     weights["bias"] = np.full(8, -1)
@@ -56,3 +58,31 @@ def test_a_network_whose_signal_has_shrunk_is_brought_back(tmp_path, monkeypatch
 
     assert error(shrunk, fitted=False) > 0.4
     assert error(shrunk) < 1.2 * error(teacher) < 0.07
+
+
+def test_a_layer_may_be_smaller_than_the_sum_that_it_joins(tmp_path):
+    random = np.random.default_rng(0)
+    nodes = [
+        make_node("GlobalAveragePool", ["x"], ["1"]),
+        make_node("Conv", ["1", "w"], ["2"]),
+        make_node("Add", ["x", "2"], ["y"]),
+    ]
+    graph = graph_of(tmp_path / "m", nodes, {"w": random.normal(0, 5, (4, 4, 1, 1))})
+    *feeds, new = ({"x": part} for part in random.normal(size=(17, 8, 4, 6, 6)).astype("f"))
+    fitted = to_integers(graph, graph, ["y"], [graph.makers["2"]], feeds)
+    right, ours = (each.evaluate(["y"], new)["y"] for each in (graph, fitted))
+    assert 0 < (ours - right).std() < 0.05 * right.std()
+
+
+@pytest.mark.parametrize(
+    ("shape", "means", "count"),
+    [((6, 8), np.zeros(8), 256), ((6, 8), 100 * np.arange(8), 0), ((8,), np.zeros(8), 0)],
+)
+def test_only_inputs_that_bear_moving_are_moved(tmp_path, shape, means, count):
+    """A table would be counted four times, and a column's measurement would become another's."""
+    nodes = [make_node("Sub", ["x", "means"], ["1"]), make_node("MatMul", ["1", "w"], ["y"])]
+    graph = graph_of(tmp_path / "m", nodes, {"means": means, "w": np.ones((8, 3))})
+    graph.add("Identity", "input", name="x")
+    cases = (np.random.default_rng(0).normal(size=(64, *shape)) + means).astype("f")
+    feeds = views(graph, [graph.makers["y"]], cases, width=48, batched=True)
+    assert sum(len(feed["input"]) for feed in feeds) == count

@@ -122,7 +122,7 @@ def _displaced(rung: Rung, full: Rung, thresholds: Floats) -> Floats:
         return np.where(scores <= limits, np.fmax(1 - risks / limits, -_MOST_DISPLACED), 0)
 
     lost = worth(full.scores, full.scores) - worth(rung.scores, full.scores + rung.regret)
-    return np.asarray(lost.mean(axis=0))
+    return np.asarray(lost.clip(0).mean(axis=0))
 
 
 def _before_excess(order: Floats, candidates: Flags, losses: Floats, allowed: Floats) -> Flags:

@@ -13,8 +13,9 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from triagate.arrays import Array, Floats
 from triagate.methods.onnx.graph import Graph, attribute, options, sources
+from triagate.methods.onnx.lessons import Lesson, Lessons
 from triagate.methods.onnx.ranges import Levels, find_levels, run_each
-from triagate.methods.onnx.refitting import Fit, Lesson, fit, has_few_inputs, lessons
+from triagate.methods.onnx.refitting import Fit, fit, has_few_inputs, places_for
 from triagate.methods.onnx.rounding import round_weights
 from triagate.runtime.replay import Feed
 
@@ -84,8 +85,8 @@ class _Rewriting:
         names = [name for name in dict.fromkeys(names) if name not in between_factors]
         self._levels = find_levels(teacher, names, feeds)
         taught = [node for node in layers if node.output[0] not in between_factors]
-        inputs = {node.output[0]: _weights(graph, node)[0].size for node in taught}
-        self._lessons = lessons(teacher, outputs, inputs, feeds)
+        counts = {node.output[0]: places_for(_weights(graph, node)[0].size) for node in taught}
+        self._lessons = Lessons(teacher, outputs, counts, feeds)
         # These gain each layer's input, so that no part of the graph is run again and again.
         self._known = [dict(feed) for feed in feeds]
 
@@ -125,7 +126,7 @@ class _Rewriting:
         if (source := self._twin(node.input[0])) is None:
             return
         self._remember(source.name)
-        if (lesson := self._lessons.pop(name, None)) is None:
+        if (lesson := self._lessons.take(name)) is None:
             self._levels |= find_levels(graph, [name], self._known)
         if (levels := self._levels.get(self._kept_of(name))) is None:
             return

@@ -14,14 +14,13 @@ from triagate.methods.onnx.features import last_layer
 from triagate.methods.onnx.graph import Graph
 from triagate.methods.onnx.integers import integer_layers, to_integers
 from triagate.methods.onnx.thinning import Thinning
+from triagate.methods.onnx.views import views
 from triagate.runtime.noise import drawn
 from triagate.runtime.plan import OnnxPlan
 from triagate.runtime.replay import Feed
 from triagate.runtime.session import Session
 
 _LAUNCH_VALUES = 2**17
-_VIEWS_A_CASE, _VIEW_VALUES = 4, 2**26
-_VIEW_LAUNCH_VALUES = 2**20
 _LEAST_OPSET = 12  # in which MaxPool takes integers
 
 
@@ -38,13 +37,11 @@ def quantise_member(
     size = int(np.clip(_LAUNCH_VALUES // width, 1, min(8, len(cases)))) if plan.batched else 1
     starts = range(0, len(cases) - size + 1, size)
     feeds: list[Feed] = [{"input": cases[start : start + size]} for start in starts]
-    rows = max(1, min(_VIEW_LAUNCH_VALUES // width, 16)) if plan.batched else 1
-    count = min(_VIEWS_A_CASE * len(cases), _VIEW_VALUES // width)
-    views = _views(cases, max(1, count // rows), rows)
-    trunk = _Half(folder / plan.trunk, views, last=plan.head is None)
+    trunk = _Half(folder / plan.trunk, feeds, last=plan.head is None)
+    trunk.feeds = views(trunk.graph, trunk.layers(trunk.graph), cases, width, plan.batched) or feeds
     whole = plan.model_copy(update={"trunk": trunk.write("int8", trunk.graph)})
     if plan.head:
-        states = map(Session(folder / whole.trunk).run, views)
+        states = map(Session(folder / whole.trunk).run, trunk.feeds)
         head_feeds = [_head_feed(plan, state, draw) for draw, state in enumerate(states)]
         head = _Half(folder / plan.head, head_feeds, last=True)
         whole = whole.model_copy(update={"head": head.write("int8", head.graph)})
@@ -64,20 +61,6 @@ def quantise_member(
     return forms
 
 
-def _views(sample: Floats, launches: int, rows: int) -> list[Feed]:
-    """Shifted and mirrored, so that a fit to them does not flatter it on the cases themselves."""
-    random, views = np.random.default_rng(0), []
-    for turn in range(launches):
-        cases = sample.take(range(turn * rows, (turn + 1) * rows), 0, mode="wrap")
-        for axis in range(2, cases.ndim):
-            side = cases.shape[axis]
-            shift = random.choice([-1, 1]) * random.integers(1, side // 16 + 2)
-            cases = cases.take(np.arange(side) + shift, axis, mode="clip")
-        mirrored = cases.ndim > 2 and random.random() < 0.5
-        views.append({"input": cases[..., ::-1].copy() if mirrored else cases})
-    return views
-
-
 def _head_feed(plan: OnnxPlan, state: list[Array], draw: int) -> Feed:
     return {f"state{n}": array for n, array in enumerate(state)} | {
         f"noise{n}": drawn(noise, f"ranges/{n}", draw)[:, None, None]
@@ -89,7 +72,7 @@ class _Half:
     """A trunk or a head."""
 
     def __init__(self, path: Path, feeds: Sequence[Feed], last: bool) -> None:
-        self._path, self._feeds = path, feeds
+        self._path, self.feeds = path, feeds
         self.graph, self._inputs, self.outputs = _simplified(path)
         final = last_layer(self.graph, self.outputs[0], list(feeds[0])) if last else None
         self._spared = final.output[0] if final else None
@@ -102,7 +85,7 @@ class _Half:
         if not (layers := self.layers(graph)):
             return self._path.name
         copy = self._path.with_stem(f"{self._path.stem}-{suffix}")
-        integers = to_integers(graph, self.graph, self.outputs, layers, self._feeds)
+        integers = to_integers(graph, self.graph, self.outputs, layers, self.feeds)
         copy.write_bytes(integers.export(self._inputs, self.outputs))
         return copy.name
 

@@ -11,11 +11,9 @@ import numpy as np
 from onnx import NodeProto
 
 from triagate.arrays import Array, Floats
-from triagate.methods.onnx.graph import Graph
-from triagate.methods.onnx.places import Places, is_plain, made_at, read_at, some_places
-from triagate.methods.onnx.ranges import run_each
+from triagate.methods.onnx.lessons import Lesson
+from triagate.methods.onnx.places import is_plain, made_at, read_at, some_places
 from triagate.methods.onnx.rounding import round_weights
-from triagate.runtime.replay import Feed
 
 _MOST_INPUTS = 1200  # of one output; the work grows with their cube, and the gain shrinks
 _PLACES, _PLACES_AN_INPUT = (8192, 16384), 100
@@ -24,45 +22,20 @@ _ROUNDS, _MOMENTUM = 6, 0.8
 _PRIOR_PLACES = 20  # a channel's gain moves half-way once it is active in so many
 
 
-class Lesson(NamedTuple):
-    """What the float32 network holds in the tensor `goal`, which a layer makes or adds to."""
-
-    goal: str
-    rectified: bool  # a ReLU follows, so any negative value will do for another
-    places: list[Places]  # for each feed
-    wanted: Floats
-
-
 class Fit(NamedTuple):
     whole: Array  # the weights, with the output channels first
     steps: Floats
     bias: Floats
 
 
-def lessons(
-    teacher: Graph, outputs: Sequence[str], inputs: dict[str, int], feeds: Sequence[Feed]
-) -> dict[str, Lesson]:
-    """`inputs` counts those of one output, for each layer by what it makes, in order."""
-    names, random = list(inputs), np.random.default_rng(0)
-    goals = [_goal(teacher, outputs, name, names[turn + 1 :]) for turn, name in enumerate(names)]
-    places: dict[str, list[Places]] = {name: [] for name in names}
-    wanted: dict[str, list[Floats]] = {name: [] for name in names}
-    for arrays in run_each(teacher, goals, feeds):
-        for name, array in zip(names, arrays, strict=True):
-            layer, most = teacher.makers[name], _places_for(inputs[name], len(feeds))
-            places[name].append(some_places(layer, array, most, random))
-            wanted[name].append(made_at(layer, array, places[name][-1]))
-    readers = (teacher.lone_reader(goal, outputs) for goal in goals)
-    rectified = [reader is not None and reader.op_type == "Relu" for reader in readers]
-    return {
-        name: Lesson(goal, flag, places[name], np.concatenate(wanted.pop(name)))
-        for name, goal, flag in zip(names, goals, rectified, strict=True)
-    }
-
-
 def has_few_inputs(layer: NodeProto, weights: Floats) -> bool:
     """If not, only its gain and bias are fitted."""
     return is_plain(layer) and weights[0].size <= _MOST_INPUTS
+
+
+def places_for(inputs: int) -> int:
+    """How many a layer is fitted on, if one of its outputs has so many inputs."""
+    return int(np.clip(_PLACES_AN_INPUT * inputs * (inputs <= _MOST_INPUTS), *_PLACES))
 
 
 def fit(
@@ -77,7 +50,7 @@ def fit(
     """Each run has what the layer reads, what it makes with these weights, and the goal."""
     random, parts, few = np.random.default_rng(0), [], has_few_inputs(layer, weights)
     for turn, (read, *made) in enumerate(runs):
-        most = _places_for(weights[0].size, feeds)
+        most = -(-places_for(weights[0].size) // feeds)
         at = lesson.places[turn] if lesson else some_places(layer, made[0], most, random)
         patches = read_at(layer, weights.shape[2:], read, at) if few else np.empty((0, 1))
         parts.append((patches, *(made_at(layer, each, at) for each in made)))
@@ -98,21 +71,6 @@ def fit(
         own = patches @ (whole.T * steps)
     gain, bias = _gain_and_bias(own, rest, wanted, rectified)
     return Fit(whole.reshape(weights.shape), steps * gain, bias)
-
-
-def _places_for(inputs: int, feeds: int) -> int:
-    """In each feed."""
-    total = np.clip(_PLACES_AN_INPUT * inputs * (inputs <= _MOST_INPUTS), *_PLACES)
-    return -(-int(total) // feeds)
-
-
-def _goal(graph: Graph, outputs: Sequence[str], name: str, later: list[str]) -> str:
-    """The last layer before a residual sum answers for all of it."""
-    reader = graph.lone_reader(name, outputs)
-    if reader is None or reader.op_type != "Add":
-        return name
-    earlier = {node.output[0] for node in graph.nodes(reader.output)}
-    return reader.output[0] if earlier.isdisjoint(later) else name
 
 
 def _change(
