@@ -19,6 +19,7 @@ from triagate import inputs, logs
 from triagate.bundle import open_bundle
 from triagate.cases.records import INPUT
 from triagate.errors import SetupError, TriagateError
+from triagate.inputs.dicom.frames import CORES_BUSY
 from triagate.inputs.kept import keep
 from triagate.pipeline import Gate
 from triagate.runtime.tiled import windows
@@ -66,6 +67,7 @@ class Worker:
             return [Failed(500, "inference_failed", message)]
 
     def _run(self, jobs: list[Job]) -> list[Done | Failed]:
+        CORES_BUSY.set(len(jobs) > 1)  # a batch forms only while every worker has work
         if self._decoders is None or len(jobs) == 1:
             return self._decide(jobs, map(self._open, jobs))
         opened = self._decoders.map(self._open, jobs)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,8 @@ _YCBCR = ("YBR_FULL", "YBR_FULL_422")
 # JPEG 2000 takes many times longer than anything else that is done to a radiograph.
 _THREADS = min(4, os.cpu_count() or 1)
 _WORTH_THREADS = 2**19  # bytes in a frame
+# Threads then gain no time, and cost a tenth more work.
+CORES_BUSY = ContextVar("cores_busy", default=False)
 
 
 def stored_frames(dataset: "Dataset") -> Iterator[Array]:
@@ -91,7 +94,7 @@ def _jpeg_ls(frame: bytes, dataset: "Dataset") -> Array:
 
 def _jpeg_2000(frame: bytes, dataset: "Dataset") -> Array:
     header = _fitting(codestream.jpeg_2000(frame), dataset)
-    threads = _THREADS if len(frame) > _WORTH_THREADS else 1
+    threads = _THREADS if len(frame) > _WORTH_THREADS and not CORES_BUSY.get() else 1
     samples = imagecodecs.jpeg2k_decode(frame, planar=False, numthreads=threads)
     # Some encoders write signed values' bits as unsigned ones, or the reverse.
     mistyped = header.signed != bool(dataset.PixelRepresentation)
@@ -124,7 +127,8 @@ def _typed(samples: Array, dataset: "Dataset", exact: bool, precision: int = 64)
         return values
     if not exact and not signed:
         # Lossy coding overshoots, and the top must not wrap round to black.
-        return np.asarray(np.minimum(values, 2**bits - 1, out=values))
+        top = 2**bits - 1
+        return values if values.max() <= top else np.asarray(np.minimum(values, top, out=values))
     if exact or samples.dtype.kind == "u":
         values <<= spare
         values >>= spare
