@@ -1,11 +1,11 @@
 """Holding the store to what its clients were told."""
 
 import asyncio
-import hashlib
 import io
 from collections import Counter
 
 import numpy as np
+from blake3 import blake3
 from msgspec import json
 from PIL import Image
 
@@ -41,7 +41,7 @@ async def reckon(ledger, told):
                 found[LOST] += 1
                 continue
             cases[case.id] = case
-            same_input = case.digest == hashlib.sha256(sent.content).hexdigest()
+            same_input = case.digest == blake3(sent.content).hexdigest()
             found[CHANGED] += not same_input or json.decode(json.encode(case.answer())) != answer
             if answer["decision"] == "review" or case.audit:
                 waiting[case.id] = int(not case.settled)

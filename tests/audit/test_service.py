@@ -87,7 +87,7 @@ def test_replay_from_the_kept_input_or_the_original(server, bundle, tmp_path):
     found = run(server, "replay", accepted, "--input", file, "--bundle", bundle.path)
     assert found.output.startswith("Matches: accept")
     file.write_bytes(deep)
-    with pytest.raises(SetupError, match="SHA-256"):
+    with pytest.raises(SetupError, match="digest differs"):
         run(server, "replay", accepted, "--input", file)
 
     state = Path(server.command[server.command.index("--state") + 1])

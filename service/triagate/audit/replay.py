@@ -1,6 +1,5 @@
 """Deciding a stored case again, and comparing the two results."""
 
-import hashlib
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from msgspec import to_builtins
 from triagate import inputs
 from triagate.bundle import Bundle
 from triagate.cases import INPUT, Case
+from triagate.cases.digest import input_digest
 from triagate.errors import NotFound, SetupError
 from triagate.inputs.kept import reopen
 from triagate.pipeline import Gate
@@ -40,10 +40,10 @@ async def replay(
         prepared = inputs.prepare(await _kept(ledger, case, spec), spec)
         # The copy has no tags, so what they said is taken from the record.
         prepared = prepared._replace(in_scope="out_of_scope" not in then.reasons)
-    elif hashlib.sha256(original).hexdigest() == case.digest:
+    elif input_digest(original) == case.digest:
         prepared = inputs.prepare(inputs.decode(original, spec), spec)
     else:
-        raise SetupError("This is not the file that the case was made from: its SHA-256 differs.")
+        raise SetupError("This is not the file that the case was made from: its digest differs.")
     gate = Gate(bundle, device, ladder=then.ladder)
     if gate.ladder.name != then.ladder:
         raise SetupError(

@@ -2,13 +2,13 @@
 
 import asyncio
 import base64
-import hashlib
 
 from fastapi import APIRouter, Request, Response
 
 from triagate import inputs
 from triagate.api.common import UNLIMITED, Party, Predictor, Reviewer, Running, Uploading, reply
 from triagate.api.views import reachable, visible_file
+from triagate.cases.digest import input_digest
 from triagate.cases.records import INPUT
 from triagate.console.raw import file_reply, input_reply
 from triagate.errors import BadRequest
@@ -52,7 +52,7 @@ async def show_input(
 
     def show() -> Response:
         # A file can crash a native codec, so this process decodes only what a worker already has.
-        if hashlib.sha256(content).hexdigest() != case.digest:
+        if input_digest(content) != case.digest:
             raise BadRequest("This is not the file that the case was made from.", "other_input")
         return input_reply(keep(inputs.decode(content, spec)), spec)
 

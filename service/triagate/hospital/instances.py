@@ -1,6 +1,5 @@
 """A received DICOM instance: whether it is for a model, and for which."""
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from triagate.cases import ROUTINE, Priority
+from triagate.cases.digest import input_digest
 from triagate.errors import BadInput
 from triagate.inputs.dicom import file
 from triagate.serving.site import Route
@@ -87,7 +87,7 @@ def priority(headers: Sequence["Dataset"]) -> Priority:
 def read_instance(content: bytes) -> Instance:
     if not file.recognises(content):
         raise BadInput("This is not a DICOM file.")
-    instance = Instance(content, hashlib.sha256(content).hexdigest(), file.read_header(content))
+    instance = Instance(content, input_digest(content), file.read_header(content))
     for keyword in _UIDS:
         uid, *more = instance.values(keyword)
         if more or not uid:

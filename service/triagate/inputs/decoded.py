@@ -86,8 +86,12 @@ def without_spare_channels(pixels: Array) -> Array:
     red, green, blue = row[len(row) // 2].tolist()[:3]
     if not red == green == blue:
         return pixels[..., :3]
-    for part in (row, pixels):
-        if (part[..., 0] != part[..., 1]).any() or (part[..., 0] != part[..., 2]).any():
+    channels = pixels.shape[2]
+    for part in (row[None], pixels):
+        # Neighbours in memory are compared several times faster than channels.
+        flat = part.reshape(len(part), -1)
+        steps = (flat[:, :-1] != flat[:, 1:]).any(axis=0)
+        if steps[::channels].any() or steps[1::channels].any():
             return pixels[..., :3]
     return pixels[..., 0]
 

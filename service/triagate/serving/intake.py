@@ -1,7 +1,6 @@
 """A new case, from its bytes to its durable record."""
 
 import asyncio
-import hashlib
 import secrets
 import time
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from triagate.bundle import Bundle
 from triagate.cases import ROUTINE, Case, Priority
+from triagate.cases.digest import input_digest
 from triagate.errors import BadRequest, Overloaded
 from triagate.monitor import Metrics
 from triagate.monitor.events import PAUSED
@@ -22,7 +22,7 @@ from triagate.serving.pool import Pool
 from triagate.serving.shadow import Shadows
 from triagate.store.health import unavailable
 
-_HASH_INLINE = 2**20
+_HASH_INLINE = 2**21
 _REFUSALS_A_SECOND, _LONGEST_HOLD = 400, 0.05
 _random = secrets.SystemRandom()
 
@@ -142,8 +142,8 @@ class Intake:
 
 async def digest_of(content: bytes) -> str:
     if len(content) < _HASH_INLINE:
-        return hashlib.sha256(content).hexdigest()
-    return (await asyncio.to_thread(hashlib.sha256, content)).hexdigest()
+        return input_digest(content)
+    return await asyncio.to_thread(input_digest, content)
 
 
 def check_repeat(earlier_digest: str, earlier_model: str, digest: str, model: str) -> None:

@@ -38,7 +38,7 @@ class Job(Struct):
 
 
 # A batch is a message of these, and then each content as it is, which spares it two copies.
-Label = tuple[str, int, bool]  # a job, with the length of its content
+Label = tuple[str, int, bool, bool]  # a job, with its content's length, and if that is on the tray
 
 
 class Done(Struct, array_like=True, tag=True):
@@ -56,6 +56,12 @@ class Outcomes(Struct, tag=True):
     each: list[Done | Failed]
     # By the worker's clock. The service's lag would shrink batches just when it is busiest.
     seconds: float
+
+
+class OnTray(Struct, tag=True):
+    """In place of outcomes that are there."""
+
+    size: int
 
 
 class Tiles(Struct, tag=True):

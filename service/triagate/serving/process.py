@@ -2,16 +2,17 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 from msgspec import msgpack
 
 from triagate.errors import SetupError
 from triagate.serving.link import Link
-from triagate.serving.messages import Fault, Job, Outcomes, Ready, Start, Tiles, frame
+from triagate.serving.messages import Fault, Job, OnTray, Outcomes, Ready, Start, Tiles, frame
 from triagate.serving.spawning import spawn
+from triagate.serving.tray import Tray
 
-_decode = msgpack.Decoder(Ready | Outcomes | Tiles | Fault).decode
+_decode = msgpack.Decoder(Ready | Outcomes | OnTray | Tiles | Fault).decode
 _LOAD_SECONDS = 900
 _SLACK_SECONDS = 30
 
@@ -21,16 +22,20 @@ class WorkerProcess:
     hung = False
 
     def __init__(
-        self, process: asyncio.subprocess.Process, transport: asyncio.Transport, link: Link
+        self,
+        process: asyncio.subprocess.Process,
+        tray: Tray,
+        transport: asyncio.Transport,
+        link: Link,
     ) -> None:
-        self._process, self._transport, self._link = process, transport, link
+        self._process, self._tray, self._transport, self._link = process, tray, transport, link
 
     @classmethod
     async def start(cls, start: Start, environment: dict[str, str]) -> Self:
         """Returns once the worker has loaded and probed every bundle."""
-        process, ours = await spawn(environment)
+        process, ours, tray = await spawn(environment)
         connect = asyncio.get_running_loop().create_unix_connection
-        worker = cls(process, *await connect(lambda: Link(_decode), sock=ours))
+        worker = cls(process, tray, *await connect(lambda: Link(_decode), sock=ours))
         try:
             worker._send(*frame(start))
             async with asyncio.timeout(_LOAD_SECONDS):
@@ -47,10 +52,16 @@ class WorkerProcess:
 
     async def run(self, jobs: list[Job]) -> Outcomes:
         """Raises EOFError or ConnectionError if the worker dies, and TimeoutError if it hangs."""
-        labels = [(job.model, len(job.content), job.audit) for job in jobs]
-        self._send(*frame(labels), *[job.content for job in jobs])
+        labels, sent, place = [], [], 0
+        for job in jobs:
+            if on_tray := self._tray.put(job.content, place):
+                place += len(job.content)
+            else:
+                sent.append(job.content)
+            labels.append((job.model, len(job.content), job.audit, on_tray))
+        self._send(*frame(labels), *sent)
         async with asyncio.timeout(time_limit(jobs, self.ready)) as limit:
-            while not isinstance(message := await self._link.receive(), Outcomes):
+            while not isinstance(message := await self._receive(), Outcomes):
                 loaded = self.ready.models[message.model]
                 if isinstance(message, Fault):
                     loaded.fault = message.reason
@@ -66,6 +77,10 @@ class WorkerProcess:
         status = await self._process.wait()
         self._transport.close()
         return status
+
+    async def _receive(self) -> Any:
+        message = await self._link.receive()
+        return _decode(self._tray.view[: message.size]) if isinstance(message, OnTray) else message
 
     def _send(self, *parts: bytes) -> None:
         if self._transport.is_closing():

@@ -6,11 +6,12 @@ import os
 import socket
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 
 from triagate.runtime.device import Device, core_count, gpu_count
+from triagate.serving.tray import Tray, new_memory
 
-Spawned = tuple[asyncio.subprocess.Process, socket.socket]
+Spawned = tuple[asyncio.subprocess.Process, socket.socket, Tray]
 
 # Or glibc maps each large buffer afresh, and its page faults take a third of a large image's time.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
@@ -27,7 +28,7 @@ def reuse_large_buffers() -> None:
 
 
 async def spawn(environment: dict[str, str]) -> Spawned:
-    """A worker that waits to be told what to load, and our end of its socket."""
+    """A worker that waits to be told what to load, our end of its socket, and its tray."""
     return _early.pop() if _early and not environment else await _spawn(environment)
 
 
@@ -40,7 +41,7 @@ async def head_start(device: Device, workers: int | None) -> AsyncIterator[None]
         yield
     finally:
         while _early:  # the service failed to start
-            process, link = _early.pop()
+            process, link, _ = _early.pop()
             link.close()
             await process.wait()
 
@@ -49,11 +50,16 @@ async def _spawn(environment: dict[str, str]) -> Spawned:
     ours, theirs = socket.socketpair()
     for end in (ours, theirs):  # a large input then takes fewer turns of the event loop
         end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**22)
-    with theirs:
+    with theirs, ExitStack() as closing:
+        passed = [theirs.fileno()]
+        if (memory := new_memory()) is not None:
+            closing.callback(os.close, memory)
+            passed.append(memory)
+        tray = Tray(memory)
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "triagate.serving.worker", str(theirs.fileno())),
-            pass_fds=[theirs.fileno()],
+            *(sys.executable, "-P", "-m", "triagate.serving.worker", *map(str, passed)),
+            pass_fds=passed,
             stdin=asyncio.subprocess.DEVNULL,
             env={**_ALLOCATOR, **os.environ, "OPENBLAS_NUM_THREADS": "1", **environment},
         )
-    return process, ours
+    return process, ours, tray

@@ -31,12 +31,14 @@ from triagate.serving.messages import (
     Job,
     Label,
     Loaded,
+    OnTray,
     Outcomes,
     Ready,
     Start,
     Tiles,
     frame,
 )
+from triagate.serving.tray import Tray
 
 _BUFFER_BYTES = 2**16
 _OVERLAPPED_CASES = 64
@@ -134,7 +136,21 @@ def _send(stream: BufferedRWPair, message: object) -> None:
     stream.flush()
 
 
-def serve(stream: BufferedRWPair) -> None:
+def _jobs(labels: list[Label], stream: BufferedRWPair, tray: Tray) -> Iterator[Job]:
+    place = 0
+    for model, size, audit, on_tray in labels:
+        content = bytes(tray.view[place : place + size]) if on_tray else _read(stream, size)
+        place += size * on_tray
+        yield Job(model, content, audit)
+
+
+def _answer(stream: BufferedRWPair, tray: Tray, outcomes: Outcomes) -> None:
+    length, body = frame(outcomes)
+    stream.writelines(frame(OnTray(len(body))) if tray.put(body) else (length, body))
+    stream.flush()
+
+
+def serve(stream: BufferedRWPair, tray: Tray) -> None:
     start = msgpack.decode(_receive(stream), type=Start)
     os.nice(_LOADING_NICENESS)
     try:
@@ -152,15 +168,14 @@ def serve(stream: BufferedRWPair) -> None:
     worker = Worker(gates, start.threads, lambda tiles: _send(stream, tiles))
     decode = msgpack.Decoder(list[Label]).decode
     while True:
-        labels = decode(_receive(stream))
-        jobs = [Job(model, _read(stream, size), audit) for model, size, audit in labels]
+        jobs = list(_jobs(decode(_receive(stream)), stream, tray))
         began = time.perf_counter()
         outcomes = Outcomes(worker.run(jobs), time.perf_counter() - began)
         for name, gate in gates.items():
             if gate.fault and not ready.models[name].fault:
                 ready.models[name].fault = gate.fault
                 _send(stream, Fault(name, gate.fault))
-        _send(stream, outcomes)
+        _answer(stream, tray, outcomes)
         del jobs, outcomes  # or a large input would stay in memory beside the next
 
 
@@ -169,7 +184,8 @@ if __name__ == "__main__":
     for stop in (signal.SIGINT, signal.SIGTERM):  # they are for the service, which first drains
         signal.signal(stop, signal.SIG_IGN)
     try:
-        link = socket.SocketIO(socket.socket(fileno=int(sys.argv[1])), "rwb")
-        serve(BufferedRWPair(link, link, _BUFFER_BYTES))
+        descriptor, *memory = map(int, sys.argv[1:])
+        link = socket.SocketIO(socket.socket(fileno=descriptor), "rwb")
+        serve(BufferedRWPair(link, link, _BUFFER_BYTES), Tray(*memory))
     except ConnectionError:
         sys.exit()

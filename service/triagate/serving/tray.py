@@ -1,0 +1,33 @@
+"""Memory that the service shares with one worker, for what is too large to send cheaply.
+
+A socket would have the kernel clear new pages for it, and copy it in and out in many turns. The
+two take turns on it: a batch's inputs, and then its outcomes.
+"""
+
+import mmap
+import os
+import sys
+
+_BYTES = 2**25  # only those that are used take memory
+_LEAST_BYTES = 2**16
+
+
+class Tray:
+    def __init__(self, descriptor: int | None = None) -> None:
+        """Without a descriptor it holds nothing, and all goes by the socket."""
+        self.view = memoryview(b"" if descriptor is None else mmap.mmap(descriptor, _BYTES))
+
+    def put(self, content: bytes, place: int = 0) -> bool:
+        """False if it is small, or does not fit."""
+        if fits := _LEAST_BYTES <= len(content) <= len(self.view) - place:
+            self.view[place : place + len(content)] = content
+        return fits
+
+
+def new_memory() -> int | None:
+    """Elsewhere it would need a file, and inputs never go to disk."""
+    if sys.platform != "linux":
+        return None
+    descriptor = os.memfd_create("tray")
+    os.ftruncate(descriptor, _BYTES)
+    return descriptor
