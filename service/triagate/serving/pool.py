@@ -24,7 +24,7 @@ WORKER_LOST = "worker_lost"
 _BATCH_SECONDS = 0.1  # longer batches gain little, and an urgent case may have to wait for one
 # Every batch has a cost of its own. Under this much work, a second one costs more than it gains.
 _BRIEF_SECONDS = 0.004
-_BATCH_BYTES = 2**22
+_BATCH_BYTES = 2**24
 _CRASHES = 3  # a worker may crash for reasons of its own, so once does not condemn a case
 _KILLS = 5
 

@@ -1,6 +1,7 @@
 """Blobs as files that only their owner can read."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -49,6 +50,8 @@ class FolderBlobs(Blobs):
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
+                if sys.platform == "linux":  # it is read much later, and reused pages are cheaper
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             if draft != path:
                 make_private(path.parent)
                 draft.replace(path)
