@@ -167,7 +167,8 @@ class Classification(Task):
     def regret(self, one: Estimate, full: Estimate) -> Floats:
         """Little where the full run is near a tie itself."""
         chosen = full.answer[np.arange(len(full.answer)), one.answer.argmax(axis=1)]
-        return self.differs(one, full) * np.fmax(full.answer.max(axis=1) - chosen, _LEAST_REGRET)
+        worse = np.fmax(full.answer.max(axis=1) - chosen, _LEAST_REGRET)
+        return np.asarray(self.differs(one, full) * worse)
 
     def measure(self, estimate: Estimate, cases: Cases, truth: Sequence[Array]) -> Floats:
         labels = np.array(truth)

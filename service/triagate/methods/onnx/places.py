@@ -13,7 +13,7 @@ Places = tuple[Array, ...]  # an index for each axis of a layer's output, but fo
 def is_plain(layer: NodeProto) -> bool:
     """Whether each output reads every channel of one unbroken window."""
     dense = attribute(layer, "group", 1) == 1 and max(attribute(layer, "dilations", [1])) == 1
-    return dense and attribute(layer, "auto_pad", b"NOTSET") == b"NOTSET"
+    return bool(dense and attribute(layer, "auto_pad", b"NOTSET") == b"NOTSET")
 
 
 def some_places(layer: NodeProto, made: Array, most: int, random: np.random.Generator) -> Places:
@@ -36,7 +36,7 @@ def read_at(layer: NodeProto, kernel: tuple[int, ...], read: Array, places: Plac
     windows = sliding_window_view(padded, kernel, tuple(range(2, 2 + axes)))
     cases, *along = places
     starts = map(np.multiply, along, attribute(layer, "strides", [1] * axes))
-    return np.asarray(windows[cases, :, *starts].reshape(len(cases), -1))
+    return np.asarray(np.moveaxis(windows, 1, 1 + axes)[cases, *starts].reshape(len(cases), -1))
 
 
 def _channels_last(layer: NodeProto, made: Array) -> Array:
