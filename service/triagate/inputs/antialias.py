@@ -69,7 +69,7 @@ def _ring(plane: Array, starts: list[int], span: int) -> Iterator[Floats]:
         yield ring
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _matrices(kernel: str, old: int, new: int, wide: bool) -> tuple[list[int], Floats]:
     """The first old row of each block's strip, and blocks x new rows x old rows of weights."""
     reach, shape, _ = _KERNELS[kernel]

@@ -1,6 +1,8 @@
 """The copy of an input that is kept for a reader: its decoded values, and none of its tags."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -26,6 +28,17 @@ def keep(decoded: Decoded) -> bytes:
         return nifti.encode(values, decoded.affine, decoded.spacing)
     values = decoded.values if decoded.values.ndim == 1 else png.integers(displayed(decoded))
     return npy.encode(values)
+
+
+def keeper(decoded: Decoded) -> Callable[[], bytes]:
+    """`keep`, for later. It lets go of pixels that it will not need, for the next case to use."""
+    if decoded.untagged:
+        return decoded.untagged
+    if decoded.coded:
+        return partial(
+            deep.encode, Decoded(np.empty(0), spacing=decoded.spacing, coded=decoded.coded)
+        )
+    return partial(keep, decoded)
 
 
 def show(kept: bytes, spec: InputSpec) -> tuple[bytes, str]:

@@ -20,7 +20,7 @@ from triagate.bundle import open_bundle
 from triagate.cases.records import INPUT
 from triagate.errors import SetupError, TriagateError
 from triagate.inputs.dicom.frames import CORES_BUSY
-from triagate.inputs.kept import keep
+from triagate.inputs.kept import keeper
 from triagate.pipeline import Gate
 from triagate.runtime.tiled import windows
 from triagate.serving.messages import (
@@ -46,7 +46,7 @@ _LOADING_NICENESS = 5  # never ahead of the workers that serve meanwhile
 
 
 class _Opened(NamedTuple):
-    decoded: inputs.Decoded
+    keep: Callable[[], bytes]
     prepared: inputs.Prepared
 
 
@@ -81,7 +81,7 @@ class Worker:
         spec = self._gates[job.model].spec.input
         try:
             decoded = inputs.decode(job.content, spec)
-            return _Opened(decoded, inputs.prepare(decoded, spec))
+            return _Opened(keeper(decoded), inputs.prepare(decoded, spec))
         except TriagateError as error:
             return Failed(error.status, error.code, str(error))
 
@@ -101,7 +101,7 @@ class Worker:
             decided = self._gates[model].decide([case.prepared for case in batch.values()])
             for (place, case), (result, files) in zip(batch.items(), decided, strict=True):
                 if jobs[place].audit or result.decision == "review":
-                    files[INPUT] = keep(case.decoded)
+                    files[INPUT] = case.keep()
                 outcomes[place] = Done(result, files)
         return [outcomes[place] for place in range(len(jobs))]
 
