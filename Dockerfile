@@ -1,8 +1,10 @@
 # docker build --tag triagate .
 # docker build --tag triagate:gpu --target gpu .
-ARG BASE=python:3.11-slim-bookworm
+ARG BASE=python:3.14-slim-trixie
 
 FROM ${BASE} AS source
+# pyjpegls, which highdicom needs, has no wheel for this Python. The compiler stays in this stage.
+RUN apt-get update && apt-get install --yes --no-install-recommends g++
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY models/breast-cytology models/breast-cytology

@@ -1,5 +1,5 @@
 # Each target sets up what it needs in .venv and .tools.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
@@ -41,5 +41,5 @@ EXTRAS_bench := [bench,torch]
 	touch $@
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Triagate needs Python 3.11 or later: make PYTHON=python3.12")'
+	@command -v $(PYTHON) >/dev/null || { echo "Install $(PYTHON), or give its path as PYTHON=." >&2; exit 1; }
 	$(PYTHON) -m venv .venv

@@ -73,7 +73,7 @@ async def serve_paused(bundle, contents, answers, state):
 def test_live_labels_give_coverage_and_a_new_bundle(problem, tmp_path, monkeypatch):
     bundle, contents, answers, holds = problem(tmp_path)
     predictions, report = asyncio.run(serve_paused(bundle, contents, answers, tmp_path / "state"))
-    expected = np.mean([*map(holds, predictions, answers)]) if holds else np.nan
+    expected = np.mean([*map(holds, predictions, answers, strict=True)]) if holds else np.nan
     assert report.groups[0].coverage.value == pytest.approx(expected, nan_ok=True)
 
     def recalibrate(name):

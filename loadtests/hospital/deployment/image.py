@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -15,7 +16,7 @@ import psutil
 
 from loadtests.servers import ROOT
 
-BASE = "python:3.11-slim-bookworm"
+BASE = "python:3.14-slim-trixie"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # What a builder takes from its host in order to reach a package index.
 _NETWORK = "/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs/ca-certificates.crt"
@@ -52,11 +53,13 @@ class Image:
 
 
 def bare_debian(root):
-    """Stands in for BASE: the same Debian and the same minor version of Python, and no more."""
-    if not (root / "usr/bin/python").exists():
-        packages = "--include=python3-venv,python-is-python3,ca-certificates,passwd"
-        command = ["mmdebstrap", "--quiet", "--variant=apt", packages, "bookworm", root]
+    """Stands in for BASE: the same Debian, with this Python in /usr/local, and no more."""
+    if not (root / "usr/local/bin/python3").exists():
+        packages = "--include=ca-certificates,passwd,libexpat1,libffi8,libsqlite3-0,libssl3t64"
+        command = ["mmdebstrap", "--quiet", "--variant=apt", packages, "trixie", root]
         subprocess.run(command, check=True)
+        subprocess.run(["cp", "-a", f"{sys.base_prefix}/.", root / "usr/local"], check=True)
+        subprocess.run(["ldconfig", "-r", root], check=True)
     return Image(root)
 
 

@@ -47,7 +47,7 @@ async def predict_batch(
         check_values(contents[0])
         try:
             items = msgspec.json.decode(contents[0].removeprefix(b"\xef\xbb\xbf"), type=_Items)
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             raise BadRequest('A batch is multipart files, or JSON as {"inputs": [...]}.') from None
         check_count(len(items.inputs))
         contents = [bytes(item) for item in items.inputs]

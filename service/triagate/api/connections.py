@@ -24,7 +24,7 @@ class Connection(HttpToolsProtocol):
     _mark: tuple[object, ...] = ()
     _marked_at = 0.0
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         scope, body = self.scope, self._body_bytes
         HttpToolsProtocol.data_received(self, data)
         if self.scope is not scope or self._body_bytes != body:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _OPEN_FILES = 2**16
 
 
-def serve(settings: Settings, alongside: "Alongside | None" = None) -> None:
+def serve(settings: Settings, alongside: Alongside | None = None) -> None:
     """Blocks until SIGINT or SIGTERM, then finishes the requests in flight.
 
     `alongside` is started with the service and its URL, in place of the start-up message.

@@ -81,7 +81,7 @@ def read(body: bytes, header_length: int | None, spec: InputSpec) -> tuple[Infer
         if tensor.datatype == "BYTES":
             return request, _files(tensor, binary)
         return request, [_as_file(case, spec) for case in _numbers(tensor, binary)]
-    except (ValueError, TypeError, OverflowError, struct.error):
+    except ValueError, TypeError, OverflowError, struct.error:
         raise BadRequest("The tensor's data do not fit its shape and datatype.") from None
 
 

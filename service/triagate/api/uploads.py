@@ -98,7 +98,7 @@ class _Parts:
                     "on_end": self._end,
                 },
             )
-        except (KeyError, FormParserError):
+        except KeyError, FormParserError:
             raise _malformed() from None
 
     def write(self, chunk: bytes) -> None:

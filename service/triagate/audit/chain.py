@@ -19,7 +19,7 @@ class Head(NamedTuple):
     number: int = 0
     hash: str = "0" * 64
 
-    def after(self, event: bytes) -> "Head":
+    def after(self, event: bytes) -> Head:
         return Head(self.number + 1, hashlib.sha256(self.hash.encode() + event).hexdigest())
 
     def __str__(self) -> str:

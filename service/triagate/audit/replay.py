@@ -83,7 +83,7 @@ def _differences(place: str, then: Any, now: Any) -> Iterator[str]:
 
 def _close(then: Any, now: Any) -> bool:
     if isinstance(then, list | tuple) and isinstance(now, list | tuple):
-        return len(then) == len(now) and all(map(_close, then, now))
+        return len(then) == len(now) and all(map(_close, then, now, strict=True))
     if isinstance(then, int | float) and isinstance(now, int | float):
         return math.isclose(then, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
     return bool(then == now)

@@ -47,7 +47,7 @@ class Verifier:
                 self._extend(line, text)
             else:
                 raise Tampered(f"A line after entry {self._head.number:,} is out of place.")
-        except (DecodeError, BadRequest, RecursionError, UnicodeError):
+        except DecodeError, BadRequest, RecursionError, UnicodeError:
             raise Tampered(f"The line after entry {self._head.number:,} is damaged.") from None
 
     async def take_store(self, store: Store) -> None:

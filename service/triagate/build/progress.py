@@ -1,9 +1,6 @@
 """How `build` tells of its work."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 class Progress:
@@ -12,5 +9,5 @@ class Progress:
     def say(self, text: str) -> None:
         pass
 
-    def track(self, items: Sequence[Item], title: str) -> Iterable[Item]:
+    def track[Item](self, items: Sequence[Item], title: str) -> Iterable[Item]:
         return items

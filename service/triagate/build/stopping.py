@@ -45,7 +45,7 @@ class Costs:
     stage: float  # of a further launch and estimate
 
     @classmethod
-    def counted(cls, stops: Sequence[int]) -> "Costs":
+    def counted(cls, stops: Sequence[int]) -> Costs:
         """In float32 passes, so that the portable ladder owes nothing to a clock."""
         return cls({("float32", passes): passes for passes in stops}, 0.5)
 

@@ -146,10 +146,10 @@ def _calibrate(
             break
     if not parts:
         raise SetupError(_INVALID)
-    outputs = np.concatenate(parts)
-    if outputs.shape[1] == passes > 1 and not np.ptp(outputs, axis=1).any():
+    sample: Floats = np.concatenate(parts)
+    if sample.shape[1] == passes > 1 and not np.ptp(sample, axis=1).any():
         raise SetupError("Every pass gives the same output, so there is nothing to compare.")
-    return task_for(task.spec, task.tune(outputs, truth)), taken
+    return task_for(task.spec, task.tune(sample, truth)), taken
 
 
 def _look(task: Task, data: Labelled, runs: list[_Run]) -> _Seen:

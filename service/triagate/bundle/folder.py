@@ -79,7 +79,7 @@ def open_bundle(path: Path) -> Bundle:
         manifest = Manifest.model_validate(fields)
     except OSError:
         raise SetupError(f"{path} is not a bundle. `triagate build` makes one.") from None
-    except (ValidationError, ValueError, KeyError, TypeError):
+    except ValidationError, ValueError, KeyError, TypeError:
         raise SetupError(f"{path / MANIFEST} is damaged. Copy or build the bundle again.") from None
     for name, digest in manifest.files.items():
         if not (path / name).is_file() or _digest(path / name) != digest:
@@ -102,7 +102,7 @@ def own_files(path: Path) -> set[str]:
     """The files that belong to a bundle at `path`, even one that no longer opens."""
     try:
         return {MANIFEST, *json.loads((path / MANIFEST).read_bytes())["files"]}
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return set()
 
 

@@ -21,11 +21,11 @@ class Seen:
     trained: Array
 
     @classmethod
-    def of(cls, kind: str, calibrated: Collection[bytes], trained: Collection[bytes]) -> "Seen":
+    def of(cls, kind: str, calibrated: Collection[bytes], trained: Collection[bytes]) -> Seen:
         bits = min(64, (len(calibrated) + len(trained)).bit_length() + _SPARE_BITS[kind])
         return cls(bits, *(np.unique(_cut(digests, bits)) for digests in (calibrated, trained)))
 
-    def also(self, calibrated: Collection[bytes]) -> "Seen":
+    def also(self, calibrated: Collection[bytes]) -> Seen:
         hashes = np.union1d(self.calibrated, _cut(calibrated, self.bits))
         return Seen(self.bits, hashes, self.trained)
 

@@ -21,5 +21,5 @@ def local_user() -> str:
     """The actor of a command that opens the store itself. No key's name has a colon."""
     try:
         return f"cli:{getpass.getuser()}"
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         return f"cli:{os.getuid()}"

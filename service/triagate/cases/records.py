@@ -83,7 +83,7 @@ class Opinion(Struct, frozen=True):
     answer: Answer
     note: str = ""
 
-    def says(self, other: "Opinion") -> bool:
+    def says(self, other: Opinion) -> bool:
         return (self.outcome, self.answer) == (other.outcome, other.answer)
 
 

@@ -27,7 +27,7 @@ def head(
     from triagate.audit import Trail
     from triagate.review.ledger import open_ledger
 
-    async def run() -> "Head":
+    async def run() -> Head:
         async with open_ledger(state, redis_url, blobs, create=False) as ledger:
             return await Trail(ledger).head()
 

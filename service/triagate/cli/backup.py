@@ -23,7 +23,7 @@ def backup(
     from triagate.review.ledger import open_ledger
     from triagate.store.backup import back_up
 
-    async def run() -> "End":
+    async def run() -> End:
         async with open_ledger(state, redis_url, blobs, create=False) as ledger:
             await ledger.note_command("store.backed_up")
             return await back_up(ledger.store, file)
@@ -44,7 +44,7 @@ def restore(
     from triagate.cases.notes import entry, local_user
     from triagate.store import Change, backup, open_store
 
-    async def run() -> "End":
+    async def run() -> End:
         end = backup.check(file)
         if not check:
             store = await open_store(state, redis_url, blobs)
@@ -60,7 +60,7 @@ def restore(
     print(f"{file} is whole: {told}." if check else f"Restored {told}.")
 
 
-def _run(work: "Coroutine[None, None, End]", file: Path) -> str:
+def _run(work: Coroutine[None, None, End], file: Path) -> str:
     import asyncio
 
     from triagate.cases import moment

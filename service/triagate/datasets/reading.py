@@ -4,17 +4,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 # Work that takes less is mostly Python, in which threads only fight for the interpreter.
 _WORTH_A_THREAD_SECONDS = 5e-4
 _SLOW_IN_A_ROW = 3  # fewer may be an import, or a busy machine
 
 
-def in_order(
+def in_order[Item, Outcome](
     work: Callable[[Item], Outcome], items: Iterable[Item], cores: int, slow: bool = False
 ) -> Iterator[Outcome]:
     """`map`, on `cores` threads once items prove to be `slow`, and at most one a core ahead."""

@@ -40,7 +40,7 @@ def damaged(
     values, axes = original.astype(np.float32), tuple(range(len(decoded.shape)))
     low, high = values.min(axis=axes), values.max(axis=axes)
     if spec.window and decoded.measured:
-        low, high = np.float32(spec.window.low), np.float32(spec.window.high)
+        low, high = np.full_like(low, spec.window.low), np.full_like(high, spec.window.high)
     if kind == "noise":
         values += level * (high - low) * random.standard_normal(values.shape, np.float32)
     elif kind == "blur":

@@ -23,5 +23,9 @@ def summarise(source: str, census: Census, found: list[tuple[Findings, Conclusio
         for name, cells in named.items():
             rows.append([f"  {name}", *(f"{v} ({reach})" if reach else v for v, reach in cells)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines += ["", *("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows), ""]
+    lines += [
+        "",
+        *("   ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows),
+        "",
+    ]
     return "\n".join([*lines, textwrap.fill(f"Brackets hold 95% intervals. {MARGINAL}", _WIDTH)])

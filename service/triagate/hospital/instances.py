@@ -26,7 +26,7 @@ _INTENT = "PresentationIntentType"
 class Instance:
     content: bytes
     digest: str
-    header: "Dataset"
+    header: Dataset
 
     @property
     def is_image(self) -> bool:
@@ -72,7 +72,7 @@ class Instance:
         )
 
 
-def priority(headers: Sequence["Dataset"]) -> Priority:
+def priority(headers: Sequence[Dataset]) -> Priority:
     """The highest that any of a case's images was ordered with."""
     asked = set()
     for header in headers:

@@ -69,7 +69,7 @@ class Receiver:
         service.metrics.instances.labels("stored" if models else "unrouted").inc()
         return Receipt(SUCCESS if models else DISCARDED, case_ids)
 
-    async def cut_off(self, caller: str, header: "Dataset") -> None:
+    async def cut_off(self, caller: str, header: Dataset) -> None:
         """A transfer broke off after this instance, so its series may lack the rest."""
         for model in self._service.bundles:
             await self.assembly.cut_off(caller, model, header)

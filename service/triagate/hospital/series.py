@@ -76,7 +76,7 @@ class Assembly:
                 self._refused.setdefault(series_id, set()).add(name)
             raise
 
-    async def cut_off(self, caller: str, model: str, header: "Dataset") -> None:
+    async def cut_off(self, caller: str, model: str, header: Dataset) -> None:
         """The transfer broke off after this slice."""
         series_id = self._series_id(caller, model, header)
         while (item := await self._agenda.find(series_id)) and item.value.arriving:
@@ -84,7 +84,7 @@ class Assembly:
             if await self._store.commit(self._agenda.plan(item.id, item.version, series, item.due)):
                 return
 
-    def _series_id(self, caller: str, model: str, header: "Dataset") -> str:
+    def _series_id(self, caller: str, model: str, header: Dataset) -> str:
         # A salted hash: a UID identifies a patient to anyone with the PACS.
         uids = f"{header.StudyInstanceUID}\n{header.SeriesInstanceUID}"
         return self._ledger.case_id(caller, f"series\n{model}\n{uids}")

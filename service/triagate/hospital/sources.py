@@ -57,7 +57,7 @@ class Sources:
         self,
         case_id: str,
         model: str,
-        headers: Sequence["Dataset"],
+        headers: Sequence[Dataset],
         replaces: str | None,
         commit: Callable[[Change], Awaitable[bool]],
     ) -> bool:
@@ -96,7 +96,7 @@ class Sources:
         return await store.commit(self.kept.strike(item.id, item.version + 1))
 
 
-def _extract(headers: Sequence["Dataset"], geometry: bool) -> bytes:
+def _extract(headers: Sequence[Dataset], geometry: bool) -> bytes:
     first = headers[0]
     patient_and_study = {key: _as_written(first, key) for key in PATIENT_AND_STUDY}
     images = []
@@ -111,7 +111,7 @@ def _extract(headers: Sequence["Dataset"], geometry: bool) -> bytes:
     return json.encode(Source(FORMAT, patient_and_study, images))
 
 
-def _as_written(dataset: "Dataset", keyword: str) -> str:
+def _as_written(dataset: Dataset, keyword: str) -> str:
     """pydicom splits a value at each backslash."""
     from pydicom.multival import MultiValue
 
@@ -119,7 +119,7 @@ def _as_written(dataset: "Dataset", keyword: str) -> str:
     return "\\".join(map(str, value)) if isinstance(value, MultiValue) else str(value)
 
 
-def _only(dataset: "Dataset", keywords: Sequence[str]) -> "Dataset":
+def _only(dataset: Dataset, keywords: Sequence[str]) -> Dataset:
     from pydicom import Dataset
 
     part = Dataset()

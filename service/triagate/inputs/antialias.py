@@ -24,7 +24,7 @@ def _cubic(away: Array) -> Array:
     """Keys' kernel, with a = -0.5."""
     away = np.abs(away)
     far = np.where(away < 2, -0.5 * (away - 1) * (away - 2) ** 2, 0)
-    return np.where(away < 1, (1.5 * away - 2.5) * away**2 + 1, far)
+    return np.asarray(np.where(away < 1, (1.5 * away - 2.5) * away**2 + 1, far))
 
 
 # By model.toml's name: how far each kernel reaches, its shape, and its number in Pillow.

@@ -34,7 +34,7 @@ class Decoded(NamedTuple):
     measured: bool = False
     spacing: tuple[float, ...] | None = None  # in mm, along each spatial axis
     affine: Array | None = None  # from a volume's indices to RAS+ mm
-    tags: "Tags | None" = None
+    tags: Tags | None = None
     shown: Callable[[], Array] | None = None  # measured values through the file's own window
     unwindowed: Callable[[], Array] | None = None  # the reverse: a windowed image's measured values
     coded: Callable[[], tuple[Array, Array, Array]] | None = None  # both, as `deep` keeps them
@@ -63,7 +63,7 @@ def white(pixels: Array) -> int:
     return (1 << 8 * pixels.itemsize) - 1 if pixels.dtype.kind == "u" else 1
 
 
-def exif_orientation(picture: "Image.Image") -> int | None:
+def exif_orientation(picture: Image.Image) -> int | None:
     return picture.getexif().get(ORIENTATION)
 
 

@@ -66,5 +66,5 @@ def _instance(part: tuple[str, bytes]) -> bytes:
 def _file_in_json(content: bytes) -> bytes:
     try:
         return base64.b64decode(table.read_json(content)["image"])
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise BadInput('JSON for this model is {"image": "<the file in base64>"}.') from None

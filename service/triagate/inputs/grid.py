@@ -32,7 +32,7 @@ class Grid(NamedTuple):
             whole = centred(channel, self.scaled, float(outside), back=True)
             if self.axes:  # first, while it is small
                 whole = copied(
-                    np.flip(whole, self.flipped).transpose(np.argsort(self.axes)), np.float32
+                    np.flip(whole, self.flipped).transpose(*np.argsort(self.axes)), np.float32
                 )
             same = whole.shape == self.shape
             target[...] = whole if same else resized(whole, self.shape, partial(sampled, False))
@@ -80,10 +80,10 @@ def plan(decoded: Decoded, spec: InputSpec) -> Grid:
         scaled = model
     else:
         scaled = _in_proportion(turned, spec)
-    model = model or tuple(map(max, scaled, spec.tile))
+    model = model or tuple(map(max, scaled, spec.tile, strict=True))
     if not turned == scaled == model:
         # A header alone can ask for any size, and a long axis may be the last to shrink.
-        check_bytes([spec.channels, *map(max, scaled, model)], 4)
+        check_bytes([spec.channels, *map(max, scaled, model, strict=True)], 4)
         for axis, side in enumerate(turned):
             check_bytes([side, *scaled[:axis], *scaled[axis + 1 :]], 4)
     return Grid(shape, scaled, model, axes, flipped, spacing, affine)

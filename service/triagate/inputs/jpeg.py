@@ -41,7 +41,7 @@ def _is_plain(content: bytes) -> bool:
     try:
         markers = {marker for marker, _, _ in codestream.segments(content)}
         (rows, columns, samples), precision, *_ = codestream.jpeg(content)
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         return False
     check_size(rows * columns)
     usual = precision == 8 and samples in (1, 3) and not _HUFFMAN_FRAMES.isdisjoint(markers)
@@ -81,6 +81,6 @@ def _untagged(content: bytes) -> bytes | None:
             if not (found := _END_OF_SCAN.search(content, end)):
                 return None
             parts.append(content[end : (place := found.start())])
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         return None
     return b"".join([*parts, _END])

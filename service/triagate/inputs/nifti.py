@@ -28,7 +28,7 @@ logging.getLogger("nibabel.global").disabled = True  # it quotes headers on stde
 def recognises(content: bytes) -> bool:
     try:
         return _version(_open(content).read(_LONGEST_HEADER)) is not None
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         return False
 
 

@@ -25,19 +25,19 @@ class Stack(NamedTuple):
     affine: Array | None  # from (slice, row, column) to RAS+ mm
 
 
-def in_order(datasets: Sequence["Dataset"]) -> list["Dataset"]:
+def in_order(datasets: Sequence[Dataset]) -> list[Dataset]:
     """A series' instances, as the slices of its decoded volume. Raises BadInput."""
     if len(datasets) == 1:
         return list(datasets)
     return [datasets[place] for place in stack(datasets).order]
 
 
-def frame_order(dataset: "Dataset") -> list[int]:
+def frame_order(dataset: Dataset) -> list[int]:
     """The frame, from 0, that each slice of a multi-frame instance's volume is."""
     return stack([dataset]).order
 
 
-def pixel_spacing(dataset: "Dataset") -> tuple[float, ...] | None:
+def pixel_spacing(dataset: Dataset) -> tuple[float, ...] | None:
     """Between rows, then between columns."""
     tags = group(dataset, 0, "PixelMeasuresSequence")
     spacing = numbers(tags, "PixelSpacing") or numbers(dataset, "ImagerPixelSpacing")
@@ -46,7 +46,7 @@ def pixel_spacing(dataset: "Dataset") -> tuple[float, ...] | None:
 
 
 @plain_errors()
-def stack(datasets: Sequence["Dataset"]) -> Stack:
+def stack(datasets: Sequence[Dataset]) -> Stack:
     """InstanceNumber plays no part: it may be absent, repeated or reversed."""
     if (count := len({text(dataset, "SeriesInstanceUID") for dataset in datasets})) > 1:
         raise _refusal(f"The input has {count} series. Send one.")
@@ -81,7 +81,7 @@ def stack(datasets: Sequence["Dataset"]) -> Stack:
     return Stack(order.tolist(), _TO_RAS @ affine)
 
 
-def check_whole(one: "Dataset", slices: int, instances: int) -> None:
+def check_whole(one: Dataset, slices: int, instances: int) -> None:
     """Geometry cannot show that slices are missing from an end, but some scanners state a count."""
     if "ConcatenationUID" in one:
         raise _refusal("The file is one part of a concatenation. Send the volume as one instance.")
@@ -101,7 +101,7 @@ def check_whole(one: "Dataset", slices: int, instances: int) -> None:
             raise _refusal(f"The series has {has} of the {stated} images that its tags state.")
 
 
-def _count(dataset: "Dataset", keyword: str) -> int:
+def _count(dataset: Dataset, keyword: str) -> int:
     return int(first(dataset, keyword) or 0)
 
 

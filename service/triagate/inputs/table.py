@@ -27,7 +27,7 @@ def read_json(content: bytes) -> Any:
         return json.loads(content, object_pairs_hook=_by_plain_name)
     except json.JSONDecodeError as error:
         raise BadInput(f"The JSON is not valid at line {error.lineno}: {error.msg}.") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise BadInput("The JSON is not text, or is nested too deeply.") from None
 
 

@@ -34,7 +34,7 @@ def prepare(decoded: Decoded, spec: InputSpec) -> Prepared:
     intensity.check_units(decoded, spec)
     grid = plan(decoded, spec)
     if spec.intensity == "file" and grid.scaled == grid.shape and not grid.axes:
-        values = channels.astype(np.float32, order="C")
+        values: Floats = channels.astype(np.float32, order="C")
         values /= np.float32(white(channels))
     else:
         each = [_scaled(grid.turn(channel), grid.scaled, spec) for channel in channels]

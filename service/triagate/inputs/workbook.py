@@ -34,7 +34,7 @@ def pages(content: bytes) -> list[list[list[str]]]:
         raise BadInput("The workbook is damaged, or is locked with a password.") from None
 
 
-def _page(book: "CalamineWorkbook", name: str) -> list[list[str]]:
+def _page(book: CalamineWorkbook, name: str) -> list[list[str]]:
     from python_calamine import MergedCellsNotSupported
 
     try:

@@ -8,6 +8,7 @@ first read, and the detector is run again over what followed when it settles.
 import numpy as np
 from msgspec import Struct
 
+from triagate.arrays import Floats
 from triagate.stats.alarms import AUDIT_BETS, after_audits
 
 FALSE_PAUSE_AUDITS = 5000
@@ -50,7 +51,8 @@ class Audits(Struct):
         A waiting audit is taken as right, so the evidence is no more than it will be. While
         disputes are `stuck` it is taken as wrong, or too few readers would hide every error.
         """
-        r, peak, final = np.array(self.r or [0.0] * AUDIT_BETS), 0.0, 0
+        r: Floats = np.array(self.r or [0.0] * AUDIT_BETS)
+        peak, final = 0.0, 0
         for number, place in enumerate(self.places):
             right = place.right + (place.waiting and not stuck)
             r = after_audits(r, right, place.wrong or (place.waiting and stuck), limit)

@@ -27,7 +27,7 @@ class Cohort(Struct):
     due: int = 0
     unread: int = 0
 
-    def absorb(self, other: "Cohort") -> None:
+    def absorb(self, other: Cohort) -> None:
         self.due, self.unread = self.due + other.due, self.unread + other.unread
         for group, rows in other.table.items():
             for key, row in rows.items():

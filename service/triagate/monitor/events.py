@@ -15,7 +15,7 @@ class Logged(Struct, gc=False):
     type: str
     at: float
     case_id: str = ""
-    model: "Versioned | None" = None
+    model: Versioned | None = None
     stratum: Stratum | None = None
     # case.opened
     reasons: tuple[str, ...] = ()

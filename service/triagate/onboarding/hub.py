@@ -36,7 +36,7 @@ def open_hub_model(name: str, config_file: Path) -> tuple[nn.Module, Facts]:
         if "architecture" in config:
             return _timm(place, config)
         return _transformers(name, config, config_file)
-    except (TriagateError, ModuleNotFoundError):
+    except TriagateError, ModuleNotFoundError:
         raise
     except Exception as error:  # three libraries and the network share no other base
         cause = str(error).strip().partition("\n")[0]

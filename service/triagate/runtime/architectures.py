@@ -41,7 +41,7 @@ class Architecture:
             return self.name
         return self.source if self.source.endswith(".py") else None
 
-    def with_file(self, file: str) -> "Architecture":
+    def with_file(self, file: str) -> Architecture:
         if self.source == "transformers":
             return Architecture(self.source, file, self.arguments)
         return Architecture(file, self.name, self.arguments)
@@ -54,7 +54,7 @@ def parse_architecture(text: str) -> Architecture:
         if match and isinstance(call, ast.Call) and not call.args:
             arguments = {str(item.arg): ast.literal_eval(item.value) for item in call.keywords}
             return Architecture(match[1].strip(), match[2].strip(), arguments)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         pass
     raise SetupError(
         f"{text!r} is not an architecture. The forms are {_FORMS}. Arguments are named, and are "

@@ -31,7 +31,7 @@ def core_count() -> int:
     try:
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         return min(cores, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):  # no cgroup, or a quota of "max"
+    except OSError, ValueError:  # no cgroup, or a quota of "max"
         return cores
 
 

@@ -111,5 +111,5 @@ def _unzip(content: bytes, folder: Path, limit: int | None) -> None:
             extract(MANIFEST)
             for name in own_files(folder) - {MANIFEST}:
                 extract(str(name))
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
+    except zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError:
         raise SetupError("This is not a zip file, or it is damaged or encrypted.") from None

@@ -2,17 +2,14 @@
 
 import tomllib
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import ValidationError
 
 from triagate.errors import SetupError
 from triagate.spec.base import Section, describe_errors
 
-S = TypeVar("S", bound=Section)
 
-
-def read_toml(path: Path, schema: type[S]) -> S:
+def read_toml[S: Section](path: Path, schema: type[S]) -> S:
     try:
         return schema.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:

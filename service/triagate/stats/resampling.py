@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,10 +13,8 @@ RESAMPLES = 400
 _WEIGHTS_AT_ONCE = 2**21
 _FEWEST_AT_ONCE = 41  # resamples, among which a statistic's ranking of the cases is shared
 
-Name = TypeVar("Name")
 
-
-def bootstrap(
+def bootstrap[Name](
     statistics: Callable[[Floats], Mapping[Name, Floats]], patients: Rows
 ) -> dict[Name, Figure]:
     """Seeded 95% percentile intervals of what `statistics` computes from resamples x cases.

@@ -5,7 +5,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from msgspec import Raw, Struct, json
 
@@ -14,8 +13,6 @@ from triagate.errors import Unavailable
 from triagate.store.background import HOLD_SECONDS, POLL_SECONDS, running, surviving
 from triagate.store.base import Store
 from triagate.store.changes import Change, Write
-
-T = TypeVar("T")
 
 FORMAT = 1
 
@@ -27,14 +24,14 @@ class _Stored(Struct):
 
 
 @dataclass(frozen=True)
-class Item(Generic[T]):
+class Item[T]:
     id: str
     version: int
     due: float | None  # None: kept, with nothing to do
     value: T
 
 
-class Agenda(Generic[T]):
+class Agenda[T]:
     def __init__(self, store: Store, name: str, kind: type[T]) -> None:
         self.name = name
         self._store, self._kind = store, kind

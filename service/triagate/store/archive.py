@@ -58,7 +58,7 @@ class Archive:
         try:
             plain = await asyncio.to_thread(gzip.decompress, await self._blobs.get(_name(first)))
             segment = msgpack.decode(plain, type=_Segment)
-        except (NotFound, OSError, EOFError, zlib.error, DecodeError):
+        except NotFound, OSError, EOFError, zlib.error, DecodeError:
             raise _damaged(first) from None
         if (segment.format, segment.first, len(segment.events)) != (FORMAT, first, SEGMENT):
             raise _damaged(first)

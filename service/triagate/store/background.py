@@ -36,7 +36,7 @@ def surviving(name: str) -> Iterator[None]:
         log.warning("%s: %s", name, error)
     except Exception as error:
         log_unexpected(error)
-    # Python 3.11's wait_for, which redis-py calls, can swallow the request to stop.
+    # A failure while it was being stopped must not hide the request to stop.
     if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
 

@@ -80,7 +80,7 @@ def frames(path: Path) -> Iterator[Frame]:
             while length := file.read(8):
                 frame = decode(_read(file, int.from_bytes(length)))
                 yield frame
-    except (gzip.BadGzipFile, EOFError, zlib.error, DecodeError, UnicodeError):
+    except gzip.BadGzipFile, EOFError, zlib.error, DecodeError, UnicodeError:
         frame = None
     if not isinstance(frame, End):
         raise SetupError(f"{path} is damaged or cut short, or is not a Triagate backup.")

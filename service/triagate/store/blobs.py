@@ -16,12 +16,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
-from typing import TypeVar
 
 from triagate.errors import NotFound, SetupError
 from triagate.store.health import Health
-
-T = TypeVar("T")
 
 CASES, HELD = "cases", "held"
 HOUR = 3600
@@ -115,7 +112,7 @@ class Blobs(ABC):
         await self.health.close()
         self._threads.shutdown(wait=False)
 
-    async def _call(self, work: Callable[[], T], seconds: float) -> T:
+    async def _call[T](self, work: Callable[[], T], seconds: float) -> T:
         async with self._free:
             if not self.health.readable:
                 raise self.health.refusal()
@@ -132,7 +129,7 @@ class Blobs(ABC):
         except BlobFault as fault:
             raise self.health.failed(str(fault), fault.readable) from None
 
-    async def _run(self, work: Callable[[], T], seconds: float) -> T:
+    async def _run[T](self, work: Callable[[], T], seconds: float) -> T:
         try:
             async with asyncio.timeout(seconds):
                 return await asyncio.get_running_loop().run_in_executor(self._threads, work)

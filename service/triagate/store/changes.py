@@ -30,7 +30,7 @@ class Change(Struct, array_like=True):
     events: Sequence[str] = ()
 
     @classmethod
-    def of(cls, *changes: "Change") -> "Change":
+    def of(cls, *changes: Change) -> Change:
         """Several changes, to different records, as one."""
         return cls(
             [write for change in changes for write in change.writes],
@@ -39,7 +39,7 @@ class Change(Struct, array_like=True):
             [event for change in changes for event in change.events],
         )
 
-    def __add__(self, other: "Change") -> "Change":
+    def __add__(self, other: Change) -> Change:
         return Change.of(self, other)
 
 

@@ -2,15 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _LIMIT = 1000
 
 
-class Grouping(Generic[T, R]):
+class Grouping[T, R]:
     def __init__(self, do: Callable[[list[T]], Awaitable[Sequence[R]]]) -> None:
         self._do = do
         self._items: list[T] = []

@@ -33,7 +33,7 @@ def connect(url: str) -> Redis:
             retry=Retry(NoBackoff(), 0),  # a commit sent twice would say that it had failed
         )
         pool.make_connection()  # type: ignore[no-untyped-call]  # raises on an unknown option
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise SetupError(
             "The Redis URL must look like redis://HOST:PORT/0 or, with TLS, "
             "rediss://USER:PASSWORD@HOST:PORT/0?ssl_ca_certs=FILE. Percent-encode the password."

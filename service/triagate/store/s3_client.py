@@ -55,7 +55,7 @@ def connect() -> Any:
     session.register_component("credential_provider", CredentialResolver([_credentials(client)]))
     try:
         return client("s3")
-    except (BotoCoreError, ValueError):
+    except BotoCoreError, ValueError:
         raise SetupError(
             "AWS_ENDPOINT_URL must be an http(s) URL, and AWS_REGION a name."
         ) from None

@@ -6,15 +6,13 @@ from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from triagate.cases import Entry
 from triagate.errors import SetupError, Unavailable
 from triagate.store.base import Store
 from triagate.store.blobs import Blobs
 from triagate.store.changes import Change, Patch, Record
-
-T = TypeVar("T")
 
 _PAGE = 1000
 _LOCK_SECONDS, _HUNG_SECONDS = 5, 10
@@ -169,7 +167,7 @@ class SqliteStore(Store):
             raise self._health.refusal()
         return await self._run(lambda: self._db.execute(query, values).fetchall())
 
-    async def _transact(self, work: Callable[[], T]) -> T:
+    async def _transact[T](self, work: Callable[[], T]) -> T:
         def in_transaction() -> T:
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
@@ -177,7 +175,7 @@ class SqliteStore(Store):
 
         return await self._run(in_transaction)
 
-    async def _run(self, work: Callable[[], T]) -> T:
+    async def _run[T](self, work: Callable[[], T]) -> T:
         try:
             async with asyncio.timeout(_HUNG_SECONDS):
                 return await asyncio.get_running_loop().run_in_executor(self._thread, work)

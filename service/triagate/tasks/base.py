@@ -38,17 +38,17 @@ class Tally:
     def passes(self) -> int:
         return int(self.votes.shape[1])
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         sums = tuple(ours + theirs for ours, theirs in zip(self.sums, other.sums, strict=True))
         return Tally(sums, np.concatenate([self.votes, other.votes], axis=1))
 
-    def __iadd__(self, other: "Tally") -> "Tally":
+    def __iadd__(self, other: Tally) -> Tally:
         """Uses up this tally, which spares a copy of its maps."""
         for ours, theirs in zip(self.sums, other.sums, strict=True):
             ours += theirs
         return Tally(self.sums, np.concatenate([self.votes, other.votes], axis=1))
 
-    def __getitem__(self, cases: Flags) -> "Tally":
+    def __getitem__(self, cases: Flags) -> Tally:
         return Tally(tuple(part[cases] for part in self.sums), self.votes[cases])
 
 

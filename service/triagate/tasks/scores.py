@@ -17,13 +17,13 @@ def as_logits(outputs: Floats, kind: str, dtype: Any = np.float64) -> Floats:
     single = values.shape[2] == 1
     if kind == "probabilities":
         values = np.concatenate([1 - values, values], axis=2) if single else values
-        return np.log(np.maximum(values, _SMALLEST))
+        return np.asarray(np.log(np.maximum(values, _SMALLEST)))
     return np.concatenate([np.zeros_like(values), values], axis=2) if single else values
 
 
 def check_kind(outputs: Floats, kind: str, exclusive: bool) -> None:
     """Taking one kind for the other would give wrong uncertainties, and no other sign."""
-    bounded = outputs.min() >= 0 and outputs.max() <= 1
+    bounded = bool(outputs.min() >= 0 and outputs.max() <= 1)
     if exclusive and outputs.shape[2] > 1:
         bounded = bounded and np.allclose(outputs.sum(axis=2), 1, atol=1e-2)
     if bounded and kind != "probabilities":

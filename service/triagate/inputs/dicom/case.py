@@ -79,7 +79,7 @@ def decode(contents: Iterable[bytes], spec: InputSpec | None) -> Decoded:
     return decoded._replace(values=finite(shown()), unwindowed=partial(frame.measured, stored))
 
 
-def _images(contents: Iterable[bytes]) -> tuple[list["Dataset"], int]:
+def _images(contents: Iterable[bytes]) -> tuple[list[Dataset], int]:
     """Without the reports and localisers beside a series, and the count with the localisers."""
     images, total = [], 0
     for content in contents:
@@ -95,7 +95,7 @@ def _images(contents: Iterable[bytes]) -> tuple[list["Dataset"], int]:
 
 
 def _volume(
-    decoded: Decoded, datasets: list["Dataset"], spec: InputSpec | None, grey: bool
+    decoded: Decoded, datasets: list[Dataset], spec: InputSpec | None, grey: bool
 ) -> Decoded:
     if spec is None and len(datasets) == 1:  # to be looked at, whatever the frames mean
         order, affine = list(range(file.frame_count(datasets[0]))), None
@@ -122,14 +122,14 @@ def _volume(
     return decoded._replace(values=values, affine=affine, spacing=spacing)
 
 
-def _middle_window(datasets: Sequence["Dataset"], order: list[int]) -> Mapping:
+def _middle_window(datasets: Sequence[Dataset], order: list[int]) -> Mapping:
     """Scanners may window each slice differently, which would put stripes in a volume."""
     middle = order[len(order) // 2]
     dataset, frame = (datasets[0], middle) if len(datasets) == 1 else (datasets[middle], 0)
     return Grey(dataset, frame).window(lambda: np.array(list(stored_frames(dataset))))
 
 
-def _frames(datasets: list["Dataset"], grey: bool, window: Mapping | None) -> Iterator[Array]:
+def _frames(datasets: list[Dataset], grey: bool, window: Mapping | None) -> Iterator[Array]:
     while datasets:
         dataset = datasets.pop(0)  # its memory goes as the volume's comes
         for number, stored in enumerate(stored_frames(dataset)):

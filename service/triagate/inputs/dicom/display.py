@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 16  # so that the indices stay in the cache
 _SHORT = np.iinfo(np.int16)
 
 
-def colour(stored: Array, dataset: "Dataset") -> Array:
+def colour(stored: Array, dataset: Dataset) -> Array:
     from pydicom.pixels.processing import apply_color_lut
 
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
@@ -37,7 +37,7 @@ def colour(stored: Array, dataset: "Dataset") -> Array:
 class Grey:
     """The transforms of one grey frame."""
 
-    def __init__(self, dataset: "Dataset", frame: int) -> None:
+    def __init__(self, dataset: Dataset, frame: int) -> None:
         self._dataset, self._frame = dataset, frame
         self._inverted = (
             dataset.PhotometricInterpretation == "MONOCHROME1"
@@ -144,7 +144,7 @@ def _mapped(stored: Array, mapping: Mapping, dtype: DTypeLike = np.float32) -> A
     return result
 
 
-def _look_up(item: "Dataset", values: Array) -> Array:
+def _look_up(item: Dataset, values: Array) -> Array:
     count, start, _ = item.LUTDescriptor
     data, count = item.LUTData, count % 2**16 or 2**16
     if isinstance(data, bytes):
@@ -154,5 +154,5 @@ def _look_up(item: "Dataset", values: Array) -> Array:
     return np.asarray(table.take(values.astype(np.int64) - start, mode="clip"))
 
 
-def _top(item: "Dataset") -> int:
+def _top(item: Dataset) -> int:
     return int(2 ** item.LUTDescriptor[2] - 1)

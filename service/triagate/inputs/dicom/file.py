@@ -37,7 +37,7 @@ def plain_errors() -> Iterator[None]:
         raise BadInput("The DICOM file is damaged, cut short or lacks its image tags.") from None
 
 
-def read(content: bytes, pixels: bool = True) -> tuple["Dataset", int]:
+def read(content: bytes, pixels: bool = True) -> tuple[Dataset, int]:
     """With the size that it has in memory, which is checked before anything is inflated."""
     from pydicom import dcmread, uid
 
@@ -54,27 +54,27 @@ def read(content: bytes, pixels: bool = True) -> tuple["Dataset", int]:
         return dataset, size
 
 
-def read_header(content: bytes) -> "Dataset":
+def read_header(content: bytes) -> Dataset:
     return read(content, pixels=False)[0]
 
 
-def is_image(dataset: "Dataset", if_unknown: bool = True) -> bool:
+def is_image(dataset: Dataset, if_unknown: bool = True) -> bool:
     """From the header. An instance of no known class may be an image that was cut short."""
     kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
     keyword = getattr(kind, "keyword", "")
     return "Rows" in dataset or ("Image" in keyword if keyword else if_unknown)
 
 
-def is_localiser(dataset: "Dataset") -> bool:
+def is_localiser(dataset: Dataset) -> bool:
     """Or a dose or protocol screen, which scanners also put beside a series."""
     return not _NOT_ANATOMY.isdisjoint(words(dataset, "ImageType"))
 
 
-def frame_count(dataset: "Dataset") -> int:
+def frame_count(dataset: Dataset) -> int:
     return int(dataset.get("NumberOfFrames") or 1)
 
 
-def group(dataset: "Dataset", frame: int, keyword: str) -> "Dataset":
+def group(dataset: Dataset, frame: int, keyword: str) -> Dataset:
     """Enhanced images keep in sequences what classic ones keep at the top."""
     # By number, since pydicom is slow to find that a keyword is absent.
     for tag, place in ((0x52009230, frame), (0x52009229, 0)):  # per frame, then shared
@@ -84,21 +84,21 @@ def group(dataset: "Dataset", frame: int, keyword: str) -> "Dataset":
     return dataset
 
 
-def numbers(tags: "Dataset", keyword: str) -> list[float]:
+def numbers(tags: Dataset, keyword: str) -> list[float]:
     if keyword not in tags or (element := tags[keyword]).is_empty:
         return []
     return [float(value) for value in (element.value if element.VM > 1 else [element.value])]
 
 
-def first(tags: "Dataset", keyword: str) -> Any:
+def first(tags: Dataset, keyword: str) -> Any:
     return next(iter(numbers(tags, keyword)), None)
 
 
-def text(tags: "Dataset", keyword: str) -> str:
+def text(tags: Dataset, keyword: str) -> str:
     return str(tags.get(keyword) or "").strip()
 
 
-def words(tags: "Dataset", keyword: str) -> list[str]:
+def words(tags: Dataset, keyword: str) -> list[str]:
     """In capitals. A tag that is absent, empty or unreadable has one empty value."""
     try:
         element = tags[keyword]

@@ -25,7 +25,7 @@ _WORTH_THREADS = 2**19  # bytes in a frame
 CORES_BUSY = ContextVar("cores_busy", default=False)
 
 
-def stored_frames(dataset: "Dataset") -> Iterator[Array]:
+def stored_frames(dataset: Dataset) -> Iterator[Array]:
     """Each H x W, or H x W x 3 as RGB."""
     from pydicom import encaps, uid
     from pydicom.pixels.utils import iter_pixels
@@ -52,7 +52,7 @@ def stored_frames(dataset: "Dataset") -> Iterator[Array]:
         raise BadInput("The DICOM file has more frames than its tags say.")
 
 
-def _is_plain_grey(dataset: "Dataset", count: int) -> bool:
+def _is_plain_grey(dataset: Dataset, count: int) -> bool:
     """Nearly every CT, MR and radiograph, on which pydicom spends as long as all other steps."""
     return bool(
         dataset.file_meta.TransferSyntaxUID.is_little_endian
@@ -63,7 +63,7 @@ def _is_plain_grey(dataset: "Dataset", count: int) -> bool:
     )
 
 
-def _plain_grey(dataset: "Dataset", count: int) -> Iterator[Array]:
+def _plain_grey(dataset: Dataset, count: int) -> Iterator[Array]:
     signed, bits = dataset.PixelRepresentation, dataset.BitsStored
     lowest = -(2 ** (bits - 1)) if signed else 0
     values = np.frombuffer(dataset.PixelData, "<i2" if signed else "<u2")
@@ -72,7 +72,7 @@ def _plain_grey(dataset: "Dataset", count: int) -> Iterator[Array]:
         yield frame if clean else _typed(frame, dataset, exact=True)
 
 
-def _jpeg(frame: bytes, dataset: "Dataset") -> Array:
+def _jpeg(frame: bytes, dataset: Dataset) -> Array:
     header = _fitting(codestream.jpeg(frame), dataset)
     if header.shape[2] == 1:
         return _typed(imagecodecs.jpeg8_decode(frame), dataset, header.lossless)
@@ -81,18 +81,17 @@ def _jpeg(frame: bytes, dataset: "Dataset") -> Array:
         return _rgb(_typed(samples, dataset, True), dataset)
     # Where they differ, the encoder knew better than whatever wrote the tags.
     ycbcr = dataset.PhotometricInterpretation in _YCBCR if header.ycbcr is None else header.ycbcr
-    return imagecodecs.jpeg8_decode(
-        frame, colorspace="YCbCr" if ycbcr else "RGB", outcolorspace="RGB"
-    )
+    coded = "YCbCr" if ycbcr else "RGB"
+    return np.asarray(imagecodecs.jpeg8_decode(frame, colorspace=coded, outcolorspace="RGB"))
 
 
-def _jpeg_ls(frame: bytes, dataset: "Dataset") -> Array:
+def _jpeg_ls(frame: bytes, dataset: Dataset) -> Array:
     header = _fitting(codestream.jpeg(frame), dataset)
     samples = imagecodecs.jpegls_decode(frame)
     return _rgb(_typed(samples, dataset, True, header.precision), dataset)
 
 
-def _jpeg_2000(frame: bytes, dataset: "Dataset") -> Array:
+def _jpeg_2000(frame: bytes, dataset: Dataset) -> Array:
     header = _fitting(codestream.jpeg_2000(frame), dataset)
     threads = _THREADS if len(frame) > _WORTH_THREADS and not CORES_BUSY.get() else 1
     samples = imagecodecs.jpeg2k_decode(frame, planar=False, numthreads=threads)
@@ -102,7 +101,7 @@ def _jpeg_2000(frame: bytes, dataset: "Dataset") -> Array:
     return _rgb(_typed(samples, dataset, exact, header.precision), dataset)
 
 
-def _rle(frame: bytes, dataset: "Dataset") -> Array:
+def _rle(frame: bytes, dataset: Dataset) -> Array:
     shape = (dataset.SamplesPerPixel, dataset.Rows, dataset.Columns)
     dtype = np.dtype(f"<u{dataset.BitsAllocated // 8}")
     raw = imagecodecs.dicomrle_decode(frame, dtype, out=int(np.prod(shape)) * dtype.itemsize)
@@ -111,14 +110,14 @@ def _rle(frame: bytes, dataset: "Dataset") -> Array:
     return _rgb(_typed(samples, dataset, True), dataset)
 
 
-def _fitting(header: codestream.Header, dataset: "Dataset") -> codestream.Header:
+def _fitting(header: codestream.Header, dataset: Dataset) -> codestream.Header:
     tagged = (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel)
     if header.shape != tagged or header.precision > dataset.BitsAllocated:
         raise BadInput("The DICOM file's compressed image is not of the size that its tags say.")
     return header
 
 
-def _typed(samples: Array, dataset: "Dataset", exact: bool, precision: int = 64) -> Array:
+def _typed(samples: Array, dataset: Dataset, exact: bool, precision: int = 64) -> Array:
     """With the sign and the bits that the tags state."""
     signed, bits = bool(dataset.PixelRepresentation), min(dataset.BitsStored, precision)
     dtype = np.dtype(f"{'i' if signed else 'u'}{dataset.BitsAllocated // 8}")
@@ -135,14 +134,14 @@ def _typed(samples: Array, dataset: "Dataset", exact: bool, precision: int = 64)
     return values
 
 
-def _rgb(samples: Array, dataset: "Dataset") -> Array:
+def _rgb(samples: Array, dataset: Dataset) -> Array:
     from pydicom.pixels.processing import convert_color_space
 
     ycbcr = dataset.PhotometricInterpretation in _YCBCR
     return convert_color_space(samples, "YBR_FULL", "RGB") if ycbcr else samples
 
 
-_CODECS: dict[str, Callable[[bytes, "Dataset"], Array]] = {
+_CODECS: dict[str, Callable[[bytes, Dataset], Array]] = {
     **dict.fromkeys(["4.50", "4.51", "4.57", "4.70"], _jpeg),
     **dict.fromkeys(["4.80", "4.81"], _jpeg_ls),
     **dict.fromkeys(["4.90", "4.91", "4.201", "4.202", "4.203"], _jpeg_2000),

@@ -25,12 +25,12 @@ class Graph:
     added: int = 0
 
     @classmethod
-    def of(cls, model: onnx.ModelProto) -> "Graph":
+    def of(cls, model: onnx.ModelProto) -> Graph:
         makers = {name: node for node in model.graph.node for name in node.output if name}
         constants = {tensor.name: tensor for tensor in model.graph.initializer}
         return cls(makers, constants, list(model.opset_import), max(model.ir_version, 4))
 
-    def copy(self) -> "Graph":
+    def copy(self) -> Graph:
         return replace(self, makers=dict(self.makers), constants=dict(self.constants))
 
     def add(self, op: str, *inputs: str | Array | list[int], name: str = "", **options: Any) -> str:

@@ -35,7 +35,7 @@ def read_at(layer: NodeProto, kernel: tuple[int, ...], read: Array, places: Plac
     padded = np.pad(read, [(0, 0), (0, 0), *pads])
     windows = sliding_window_view(padded, kernel, tuple(range(2, 2 + axes)))
     cases, *along = places
-    starts = map(np.multiply, along, attribute(layer, "strides", [1] * axes))
+    starts = map(np.multiply, along, attribute(layer, "strides", [1] * axes), strict=True)
     return np.asarray(np.moveaxis(windows, 1, 1 + axes)[cases, *starts].reshape(len(cases), -1))
 
 

@@ -18,7 +18,7 @@ class Levels:
     zero: int
 
     @classmethod
-    def spanning(cls, low: float, high: float) -> "Levels":
+    def spanning(cls, low: float, high: float) -> Levels:
         """Zero is always one of them, since padding and dropout make it."""
         low, high = min(low, 0.0), max(high, 0.0)
         scale = (high - low) / 255 or 1.0
@@ -57,6 +57,6 @@ def find_levels(graph: Graph, names: Sequence[str], feeds: Sequence[Feed]) -> di
     }
 
 
-def channel_means(array: Floats, axis: int) -> Floats:
+def channel_means(array: Array, axis: int) -> Floats:
     others = tuple(n for n in range(array.ndim) if n != axis % array.ndim)
     return np.asarray(array.mean(axis=others, dtype=np.float64))

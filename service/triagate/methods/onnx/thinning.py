@@ -49,7 +49,9 @@ class Thinning:
             found = dict(zip(names, arrays, strict=True))
             for each, name in zip(moments, reads, strict=True):
                 each.add(found[name], -(-_PLACES // len(feeds)))
-            self._work = self._work or sum(map(work, layers, map(self._weights, layers), moments))
+            self._work = self._work or sum(
+                map(work, layers, map(self._weights, layers), moments, strict=True)
+            )
             if self._work < _LEAST_WORK:
                 return
             active.append([channel_means(found[name] != 0, 1) for name in gates])
