@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.progress import track
 
-from triagate.build.progress import Item, Progress
+from triagate.build.progress import Progress
 
 
 class TerminalProgress(Progress):
@@ -16,5 +16,5 @@ class TerminalProgress(Progress):
     def say(self, text: str) -> None:
         self._text.out(text, highlight=False)
 
-    def track(self, items: Sequence[Item], title: str) -> Iterable[Item]:
+    def track[Item](self, items: Sequence[Item], title: str) -> Iterable[Item]:
         return track(items, f"{title:<15}", console=self._bars)
