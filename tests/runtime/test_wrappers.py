@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import scipy.special
 import torch
-from monai.inferers import sliding_window_inference
 
 from triagate.runtime.augmented import Augmented
 from triagate.runtime.tiled import Tiled
@@ -39,7 +38,11 @@ def outputs_of(member, tensors):
     ],
 )
 @torch.no_grad()
-def test_tiling_agrees_with_monai(size, tile, overlap):
+def test_tiling_agrees_with_monai(size, tile, overlap, monkeypatch):
+    # MONAI 1.6 imports a decorator that torch 2.16 no longer has. Its tiling does not use it.
+    monkeypatch.setattr(torch.jit, "interface", lambda kind: kind, raising=False)
+    from monai.inferers import sliding_window_inference
+
     torch.manual_seed(0)
     layer = getattr(torch.nn, f"Conv{len(size)}d")(2, 3, 5, padding=2)
     volume = torch.randn(1, 2, *size)

@@ -4,12 +4,13 @@ A socket would have the kernel clear new pages for it, and copy it in and out in
 two take turns on it: a batch's inputs, and then its outcomes.
 """
 
+import ctypes
 import mmap
 import os
-import sys
 
 _BYTES = 2**25  # only those that are used take memory
 _LEAST_BYTES = 2**16
+_CLOSE_ON_EXEC = 1
 
 
 class Tray:
@@ -25,9 +26,10 @@ class Tray:
 
 
 def new_memory() -> int | None:
-    """Elsewhere it would need a file, and inputs never go to disk."""
-    if sys.platform != "linux":
+    """None but on Linux. Elsewhere it would need a file, and inputs never go to disk."""
+    # Portable builds of Python lack os.memfd_create.
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    if create is None or (descriptor := int(create(b"tray", _CLOSE_ON_EXEC))) < 0:
         return None
-    descriptor = os.memfd_create("tray")
     os.ftruncate(descriptor, _BYTES)
     return descriptor
