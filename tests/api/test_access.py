@@ -152,7 +152,9 @@ def test_another_callers_case_is_unknown_on_every_route(server, keys):
 
 def test_endless_headers_are_refused(server):
     with connect(server) as link, suppress(ConnectionError):
-        link.sendall(b"GET /healthz HTTP/1.1\r\n" + b"X-More: yes\r\n" * 100_000 + b"\r\n")
+        link.sendall(
+            b"GET /healthz HTTP/1.1\r\nHost: x\r\n" + b"X-More: yes\r\n" * 100_000 + b"\r\n"
+        )
         assert link.recv(12) == b"HTTP/1.1 400"
 
 

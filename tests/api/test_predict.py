@@ -103,7 +103,7 @@ def test_requests_sent_ahead_are_answered_in_turn_and_a_close_is_honoured(server
     def request(content, *fields):
         key, length = server.headers["Authorization"], len(content)
         head = ["POST /predict HTTP/1.1", f"Authorization: {key}", f"Content-Length: {length}"]
-        return "\r\n".join([*head, *fields, "", ""]).encode() + content
+        return "\r\n".join([*head, "Host: x", *fields, "", ""]).encode() + content
 
     with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
         connection.sendall(request(CLEAR) + request(b"?") + request(CLEAR, "Connection: close"))

@@ -60,7 +60,7 @@ def test_tls_with_a_private_authority_and_a_renewal(bundle, tmp_path):
 def test_sigterm_finishes_what_it_can_and_turns_the_rest_away(bundle, tmp_path):
     image = encode(clear_case())
     head = (
-        f"POST /predict HTTP/1.1\r\nAuthorization: Bearer {ADMIN_KEY}\r\n"
+        f"POST /predict HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ADMIN_KEY}\r\n"
         f"Content-Length: {len(image)}\r\nExpect: 100-continue\r\n\r\n"
     )
     server = Triagate([bundle.path], tmp_path / "state", "--workers", 1, "--drain-seconds", 3)
@@ -75,20 +75,20 @@ def test_sigterm_finishes_what_it_can_and_turns_the_rest_away(bundle, tmp_path):
         assert server.process.wait(60) == 0
 
 
-POST = b"POST /%s HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n"
+POST = b"POST /%s HTTP/1.1\r\nHost: x\r\nContent-Length: 9999999\r\n\r\n"
 
 
 @pytest.mark.parametrize(
     ("first", "drip", "ended"),
     [
         (b"", b"", True),
-        (b"GET / HTTP/1.1\r\nX: ", b"x", True),
-        (b"GET /quick HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nX: ", b"x", True),
+        (b"GET / HTTP/1.1\r\nHost: x\r\nX: ", b"x", True),
+        (b"GET /quick HTTP/1.1\r\nHost: x\r\n\r\nGET / HTTP/1.1\r\nHost: x\r\nX: ", b"x", True),
         (POST % b"read", b"x", True),
         (POST % b"quick", b"x" * 2**16, True),
-        (b"GET /large HTTP/1.1\r\n\r\n", b"", True),
+        (b"GET /large HTTP/1.1\r\nHost: x\r\n\r\n", b"", True),
         (POST % b"read", b"x" * 2**16, False),
-        (b"GET /think HTTP/1.1\r\n\r\n", b"", False),
+        (b"GET /think HTTP/1.1\r\nHost: x\r\n\r\n", b"", False),
     ],
     ids=["silent", "headers", "next headers", "body", "refused", "unread", "upload", "inference"],
 )

@@ -109,7 +109,9 @@ def test_from_a_model_to_an_answer_and_a_second_bundle(terminal, start, reply, b
     (folder / "cnn.onnx").rename(folder / "model.onnx")
     init, *rest = filter(is_run, start.commands)
     assert "To do before building" in terminal.run(init)
-    examples.fill_in(folder / "model.toml")
+    examples.fill_in(toml := folder / "model.toml")
+    # Or one time in twenty the first case is audited, and the rest are thinned to its chance.
+    toml.write_text(toml.read_text().replace("[policy]", "[policy]\naudit_rate = 0"))
     printed = terminal.run(*rest)
     assert "at most 2% of accepted answers are wrong" in printed
     answer, shown = replies(printed)[-1], json.loads(reply.text)

@@ -241,7 +241,7 @@ def test_three_grey_frames_are_not_one_colour_frame():
         (uid.JPEG2000Lossless, imagecodecs.jpeg2k_encode(DEEP, 0, codecformat="J2K")),
         (uid.HTJ2KLossless, imagecodecs.htj2k_encode(DEEP)),
         (uid.JPEGLSLossless, imagecodecs.jpegls_encode(DEEP)),
-        (uid.JPEGExtended12Bit, imagecodecs.jpeg8_encode(DEEP, bitspersample=12)),
+        (uid.JPEGExtended12Bit, imagecodecs.jpeg_encode(DEEP, bitspersample=12)),
     ],
     ids=["JPEG 2000", "HTJ2K", "JPEG-LS", "JPEG"],
 )

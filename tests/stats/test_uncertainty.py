@@ -20,7 +20,7 @@ from triagate.tasks import Calibration, task_for
 @pytest.fixture(scope="module")
 def fitted():
     rows, labels = make_classification(2000, n_informative=6, n_classes=3, random_state=0)
-    return LogisticRegression(C=100).fit(rows[:100], labels[:100]), rows[100:], labels[100:]
+    return LogisticRegression(alpha=1e-4).fit(rows[:100], labels[:100]), rows[100:], labels[100:]
 
 
 @given(arrays(np.float32, (4, 5, 3), elements=st.floats(-1e4, 1e4, width=32)))

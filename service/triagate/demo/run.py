@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from http.client import HTTPConnection
+from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ from triagate.errors import SetupError
 from triagate.serving.service import Service
 from triagate.serving.settings import Settings
 
-MODELS = Path(str(files("triagate_models") / "chest-xray")).parent
+MODELS = Path(import_module("triagate_models").__path__[0])
 
 
 @dataclass(frozen=True)

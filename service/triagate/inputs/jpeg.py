@@ -28,7 +28,7 @@ def decode(content: bytes) -> Decoded:
     try:
         # The copy that is kept is the one that is decoded, so a reader sees what the model saw.
         if _is_plain(content) and (bare := _untagged(content)):
-            return image(imagecodecs.jpeg8_decode(bare), lambda: bare)
+            return image(imagecodecs.jpeg_decode(bare), lambda: bare)
         return _through_pillow(content)
     except BadInput:
         raise

@@ -53,7 +53,7 @@ class SqliteStore(Store):
             if path.stat().st_mode & 0o077:
                 path.chmod(0o600)  # SQLite gives its other two files the same mode
             self._db = sqlite3.connect(
-                path, _LOCK_SECONDS, isolation_level=None, check_same_thread=False
+                path, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._db.executescript(_SCHEMA)
         except (OSError, sqlite3.Error) as error:

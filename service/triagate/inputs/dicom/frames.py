@@ -75,14 +75,14 @@ def _plain_grey(dataset: Dataset, count: int) -> Iterator[Array]:
 def _jpeg(frame: bytes, dataset: Dataset) -> Array:
     header = _fitting(codestream.jpeg(frame), dataset)
     if header.shape[2] == 1:
-        return _typed(imagecodecs.jpeg8_decode(frame), dataset, header.lossless)
+        return _typed(imagecodecs.jpeg_decode(frame), dataset, header.lossless)
     if header.lossless:
-        samples = imagecodecs.jpeg8_decode(frame, colorspace="RGB", outcolorspace="RGB")
+        samples = imagecodecs.jpeg_decode(frame, colorspace="RGB", outcolorspace="RGB")
         return _rgb(_typed(samples, dataset, True), dataset)
     # Where they differ, the encoder knew better than whatever wrote the tags.
     ycbcr = dataset.PhotometricInterpretation in _YCBCR if header.ycbcr is None else header.ycbcr
     coded = "YCbCr" if ycbcr else "RGB"
-    return np.asarray(imagecodecs.jpeg8_decode(frame, colorspace=coded, outcolorspace="RGB"))
+    return np.asarray(imagecodecs.jpeg_decode(frame, colorspace=coded, outcolorspace="RGB"))
 
 
 def _jpeg_ls(frame: bytes, dataset: Dataset) -> Array:
