@@ -8,6 +8,7 @@ import nibabel
 import numpy as np
 import pydicom
 import tifffile
+from pydicom import encaps
 
 from tests.support import dicom
 from triagate import inputs
@@ -46,6 +47,14 @@ def edited(content, change=None, **tags):
         change(dataset)
     dataset.save_as(file := io.BytesIO())
     return file.getvalue()
+
+
+def with_frames(content, syntax, frames):
+    def change(dataset):
+        dataset.file_meta.TransferSyntaxUID = syntax
+        dataset.PixelData = encaps.encapsulate(frames)
+
+    return edited(content, change)
 
 
 def item(**tags):

@@ -19,6 +19,7 @@ from tests.inputs.samples import (
     item,
     prepared,
     shown,
+    with_frames,
 )
 from tests.support import dicom, need, real_data
 from triagate import inputs
@@ -49,14 +50,6 @@ def rendered(folder, content, *options):
     program = "dcml2pnm" if b"1.2.840.10008.1.2.4.8" in content[:512] else "dcmj2pnm"
     picture = imagecodecs.png_decode(dcmtk(folder, content, program, "-O", "+on2", *options))
     return picture / np.iinfo(picture.dtype).max
-
-
-def with_frames(content, syntax, frames):
-    def change(dataset):
-        dataset.file_meta.TransferSyntaxUID = syntax
-        dataset.PixelData = encaps.encapsulate(frames)
-
-    return edited(content, change)
 
 
 @pytest.mark.parametrize("source", SOURCES)

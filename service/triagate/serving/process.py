@@ -76,6 +76,7 @@ class WorkerProcess:
     async def ended(self) -> int:
         status = await self._process.wait()
         self._transport.close()
+        self._tray = Tray()  # a traceback may hold on to this object for long
         return status
 
     async def _receive(self) -> Any:

@@ -94,7 +94,12 @@ def _jpeg_ls(frame: bytes, dataset: Dataset) -> Array:
 def _jpeg_2000(frame: bytes, dataset: Dataset) -> Array:
     header = _fitting(codestream.jpeg_2000(frame), dataset)
     threads = _THREADS if len(frame) > _WORTH_THREADS and not CORES_BUSY.get() else 1
-    samples = imagecodecs.jpeg2k_decode(frame, planar=False, numthreads=threads)
+    # The codec would convert some YCbCr frames itself, and they would then be converted twice.
+    ycbcr = dataset.PhotometricInterpretation in _YCBCR
+    samples = imagecodecs.jpeg2k_decode(
+        frame, planar=False, keepcolorspace=ycbcr, numthreads=threads
+    )
+    _fitting(header._replace(shape=(*samples.shape[:2], header.shape[2])), dataset)  # if subsampled
     # Some encoders write signed values' bits as unsigned ones, or the reverse.
     mistyped = header.signed != bool(dataset.PixelRepresentation)
     exact = mistyped or dataset.file_meta.TransferSyntaxUID.endswith((".90", ".201", ".202"))
