@@ -99,7 +99,8 @@ def _jpeg_2000(frame: bytes, dataset: Dataset) -> Array:
     samples = imagecodecs.jpeg2k_decode(
         frame, planar=False, keepcolorspace=ycbcr, numthreads=threads
     )
-    _fitting(header._replace(shape=(*samples.shape[:2], header.shape[2])), dataset)  # if subsampled
+    rows, columns, *_ = samples.shape  # fewer than the header's, if all is subsampled
+    _fitting(header._replace(shape=(rows, columns, header.shape[2])), dataset)
     # Some encoders write signed values' bits as unsigned ones, or the reverse.
     mistyped = header.signed != bool(dataset.PixelRepresentation)
     exact = mistyped or dataset.file_meta.TransferSyntaxUID.endswith((".90", ".201", ".202"))
