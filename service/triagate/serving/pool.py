@@ -22,8 +22,9 @@ log = logging.getLogger(__name__)
 
 WORKER_LOST = "worker_lost"
 _BATCH_SECONDS = 0.1  # longer batches gain little, and an urgent case may have to wait for one
-# Every batch has a cost of its own. Under this much work, a second one costs more than it gains.
-_BRIEF_SECONDS = 0.004
+# Every batch has a cost of its own. A second one costs more than it gains if the work is brief:
+# under what this process spends on so many cases, which follows the machine's speed.
+_BRIEF_CASES, _LONGEST_BRIEF = 25, 0.008
 _BATCH_BYTES = 2**24
 _CRASHES = 3  # a worker may crash for reasons of its own, so once does not condemn a case
 _KILLS = 5
@@ -38,6 +39,7 @@ class Pool:
         self._tasks = {asyncio.create_task(self.line.tend())}
         self._case_seconds: dict[str, float] = defaultdict(lambda: _BATCH_SECONDS)
         self._idle = self._broken = 0
+        self._brief, self._spent = _LONGEST_BRIEF, time.thread_time()
         self._brief_until = 0.0  # a worker with a brief batch should be free by then
         self.size = self.alive = 0
 
@@ -121,7 +123,7 @@ class Pool:
         try:
             while crew is self.crew:
                 soon = self._brief_until - time.monotonic()
-                if soon > 0 and self.line.load.seconds < _BRIEF_SECONDS:
+                if soon > 0 and self.line.load.seconds < self._brief:
                     await asyncio.sleep(max(soon, 0.001))
                     continue
                 self._take(batch)
@@ -144,10 +146,13 @@ class Pool:
     async def _run(self, worker: WorkerProcess, batch: list[Ticket]) -> None:
         costs = self._case_seconds
         models = [ticket.job.model for ticket in batch]
-        if (expected := sum(map(costs.__getitem__, models))) < _BRIEF_SECONDS:
-            self._brief_until = time.monotonic() + _BRIEF_SECONDS
+        if (expected := sum(map(costs.__getitem__, models))) < self._brief:
+            self._brief_until = time.monotonic() + self._brief
         outcomes = await worker.run([ticket.job for ticket in batch])
         self._brief_until = 0.0
+        before, self._spent = self._spent, time.thread_time()
+        brief = min(_BRIEF_CASES * (self._spent - before) / len(batch), 2 * _LONGEST_BRIEF)
+        self._brief = min(self._brief + (brief - self._brief) / 16, _LONGEST_BRIEF)
         surprise = outcomes.seconds / expected
         for model in set(models):
             costs[model] *= 1 + (surprise - 1) / 8
@@ -160,7 +165,7 @@ class Pool:
     def _take(self, batch: list[Ticket]) -> None:
         line, served = self.line, self.crew.bundles
         # Some are left for the next worker that comes free, or it would sit idle.
-        brief = line.load.seconds < _BRIEF_SECONDS
+        brief = line.load.seconds < self._brief
         share = line.load.cases / (1 if brief else self._idle + 1.5)
         size, seconds = 0, 0.0
         while line.load.cases and len(batch) < share and size < _BATCH_BYTES:
