@@ -33,7 +33,7 @@ class Ready(Struct, tag=True):
 
 class Job(Struct):
     model: str
-    content: bytes
+    content: bytes | memoryview  # in a worker, it may still be on the tray
     audit: bool
 
 

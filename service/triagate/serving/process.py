@@ -83,7 +83,7 @@ class WorkerProcess:
         message = await self._link.receive()
         return _decode(self._tray.view[: message.size]) if isinstance(message, OnTray) else message
 
-    def _send(self, *parts: bytes) -> None:
+    def _send(self, *parts: bytes | memoryview) -> None:
         if self._transport.is_closing():
             raise EOFError
         self._transport.writelines(parts)

@@ -18,7 +18,7 @@ class Tray:
         """Without a descriptor it holds nothing, and all goes by the socket."""
         self.view = memoryview(b"" if descriptor is None else mmap.mmap(descriptor, _BYTES))
 
-    def put(self, content: bytes, place: int = 0) -> bool:
+    def put(self, content: bytes | memoryview, place: int = 0) -> bool:
         """False if it is small, or does not fit."""
         if fits := _LEAST_BYTES <= len(content) <= len(self.view) - place:
             self.view[place : place + len(content)] = content

@@ -80,7 +80,7 @@ class Worker:
     def _open(self, job: Job) -> _Opened | Failed:
         spec = self._gates[job.model].spec.input
         try:
-            decoded = inputs.decode(job.content, spec)
+            decoded = inputs.decode(bytes(job.content), spec)  # only now, so that it is in cache
             return _Opened(keeper(decoded), inputs.prepare(decoded, spec))
         except TriagateError as error:
             return Failed(error.status, error.code, str(error))
@@ -139,7 +139,7 @@ def _send(stream: BufferedRWPair, message: object) -> None:
 def _jobs(labels: list[Label], stream: BufferedRWPair, tray: Tray) -> Iterator[Job]:
     place = 0
     for model, size, audit, on_tray in labels:
-        content = bytes(tray.view[place : place + size]) if on_tray else _read(stream, size)
+        content = tray.view[place : place + size] if on_tray else _read(stream, size)
         place += size * on_tray
         yield Job(model, content, audit)
 
